@@ -1,0 +1,1 @@
+"""Cameras, boxes, results and file formats: what every other part shares."""
