@@ -1,0 +1,72 @@
+"""The choices that shape a training run. The defaults made the shipped model."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from monolift.core.errors import InputError
+from monolift.core.files import read_text
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """
+    Attributes:
+        crops: (width, height) of each step's crops, taken in turn. Small ones hold the most
+            objects for their cost, and large ones show whole frames as inference does.
+        batch_size: Crops of the first size in one process's step. Larger crops come in fewer.
+        frozen: Backbone parts that keep their pretrained weights.
+        backbone_step, head_step: The share of its length that a weight row moves at the peak.
+        adam_rate: The peak learning rate of biases, norms and output layers.
+        focal_range: Focal lengths of the virtual cameras, in pixels.
+        unusual_camera_share: Cameras that get `unusual_focal_range`, and pitch and roll of up to
+            `max_tilt` degrees.
+        background_share: Crops placed anywhere, not around an object.
+        generated_share: Generated streets to add, as a share of the real frames.
+    """
+
+    crops: tuple[tuple[int, int], ...] = ((448, 192), (448, 192), (448, 192), (640, 256))
+    batch_size: int = 16
+    frozen: tuple[str, ...] = ("conv1", "bn1", "layer1")
+    backbone_step: float = 4e-3
+    head_step: float = 1e-2
+    adam_rate: float = 1e-3
+    warmup_share: float = 0.02
+    focal_range: tuple[float, float] = (500.0, 700.0)
+    unusual_focal_range: tuple[float, float] = (320.0, 900.0)
+    unusual_camera_share: float = 0.2
+    max_tilt: float = 3.0
+    colour_jitter: float = 0.25
+    background_share: float = 0.08
+    generated_share: float = 0.04
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.batch_size < 1 or not self.crops or not 0 < self.warmup_share <= 1:
+            raise InputError("batch_size and warmup_share must be above 0, and crops not empty.")
+        if any(side < 64 or side % 32 for width, height in self.crops for side in (width, height)):
+            raise InputError("Each side of a crop must be a multiple of 32, and at least 64.")
+
+    @classmethod
+    def read(cls, path: Path) -> "Recipe":
+        """From a JSON object that holds the fields to change."""
+        text = read_text(path)
+        try:
+            changes = json.loads(text)
+            for name, value in changes.items():
+                default = getattr(cls, name, value)
+                kinds = {tuple: list, float: (int, float)}.get(type(default), type(default))
+                if not isinstance(value, kinds):  # type: ignore[arg-type]
+                    raise InputError(f"{name} must be like {json.dumps(default)}.")
+            return cls(**changes)
+        except (ValueError, TypeError, AttributeError) as error:
+            raise InputError(f"{path} is not a recipe (see docs/training.md): {error}") from None
+
+    def batch_of(self, step: int) -> tuple[int, tuple[int, int]]:
+        """How many crops this step takes, and their size."""
+        (width, height), size = self.crops[0], self.crops[step % len(self.crops)]
+        return max(1, round(self.batch_size * width * height / (size[0] * size[1]))), size
+
+    def rate_at(self, progress: float) -> float:
+        """A short rise, a plateau, then a straight fall that reaches zero with the budget."""
+        return max(0.0, min(0.02 + progress / self.warmup_share, 1.0, (1 - progress) / 0.8))
