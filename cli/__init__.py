@@ -1,0 +1,37 @@
+"""Metric 3D boxes from one street image and its camera."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from monolift.client.client import Client as Client
+    from monolift.client.metrics.kitti import evaluate_kitti as evaluate_kitti
+    from monolift.core.camera import Camera as Camera
+    from monolift.core.errors import InputError as InputError
+    from monolift.core.errors import MonoliftError as MonoliftError
+    from monolift.core.errors import ServerError as ServerError
+    from monolift.core.kitti.calibration import Calibration as Calibration
+    from monolift.core.kitti.objects import KittiObjects as KittiObjects
+    from monolift.core.scene import Scene as Scene
+    from monolift.serving.detector import Detector as Detector
+
+# Imported on first use, so that each install needs only the dependencies of what it calls.
+_HOMES = {
+    "Calibration": "core.kitti.calibration",
+    "Camera": "core.camera",
+    "Client": "client.client",
+    "Detector": "serving.detector",
+    "InputError": "core.errors",
+    "KittiObjects": "core.kitti.objects",
+    "MonoliftError": "core.errors",
+    "Scene": "core.scene",
+    "ServerError": "core.errors",
+    "evaluate_kitti": "client.metrics.kitti",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'monolift' has no attribute '{name}'")
+    return getattr(import_module(f"monolift.{_HOMES[name]}"), name)

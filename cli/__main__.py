@@ -1,0 +1,3 @@
+from monolift.main import main
+
+main()

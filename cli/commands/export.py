@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from monolift.commands.shared import load_network, with_progress
+from monolift.core.errors import InputError
+
+
+def export(
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for float32.onnx and int8.onnx.")],
+    model: Annotated[str, Option(help="A checkpoint, an ONNX model or 'default'.")] = "default",
+    data: Annotated[
+        Path | None, Option(help="A KITTI layout whose train frames calibrate int8.")
+    ] = None,
+    split: Annotated[
+        str | None, Option(help="The frames to calibrate on.", show_default="train")
+    ] = None,
+    calibration_size: Annotated[int, Option(min=1, max=2000, help="How many of them.")] = 128,
+    measure: Annotated[str | None, Option(help="A split whose AP each file will carry.")] = None,
+) -> None:
+    """Write ONNX models, and check them against PyTorch."""
+    from monolift.client.metrics.kitti import evaluate_kitti
+    from monolift.client.metrics.kitti_files import scene_pairs
+    from monolift.core.kitti.folder import list_frames, training_frames
+    from monolift.export.exporter import export_network
+    from monolift.serving.detector import Detector
+    from monolift.serving.runtime import Runtime
+
+    if data is None and (split or measure):
+        raise InputError("--split and --measure name frames of a data set. Give it with --data.")
+    frames = training_frames(data, split) if data else []
+    scored = list_frames(data, measure) if data and measure else []
+
+    def scores_of(path: Path) -> dict[str, float]:
+        detector = Detector(path)
+        scenes = (detector.detect(frame.image, frame.calibration().camera, 0) for frame in scored)
+        pairs = scene_pairs(scored, with_progress(scenes, len(scored), "Measuring"))
+        scores = evaluate_kitti(pairs, detector.description.classes).moderate()
+        print(", ".join(f"{name} {ap:.2f}" for name, ap in scores.items()))
+        frames = f"{Path(measure or '').stem}, {len(scored)} frames, moderate"
+        return {f"{name} ({frames})": ap for name, ap in scores.items()}
+
+    network = load_network(model)
+    files = export_network(
+        network, out, Runtime, frames, calibration_size, scores_of if scored else None
+    )
+    for path, agreement in files:
+        print(f"Wrote {path}. Against PyTorch: {agreement}.")
+    if data is None:
+        print("For int8, which is several times faster, give --data.")

@@ -1,0 +1,48 @@
+"""The `monolift` command."""
+
+import sys
+
+import typer
+
+from monolift.commands import demo, detect, evaluate, export, score, serve, train
+from monolift.core.errors import MonoliftError
+
+# The extra that brings each optional package.
+_EXTRAS = {
+    "local": ("openvino", "cv2"),
+    "serve": ("pytriton",),
+    "train": ("torch", "torchvision", "timm", "safetensors", "tensorboardX"),
+    "export": ("onnx", "onnxscript", "onnxruntime", "nncf"),
+}
+
+
+def _group(summary: str) -> typer.Typer:
+    return typer.Typer(
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+
+app = _group("Metric 3D boxes from one street image and its camera.")
+for command in (demo.demo, serve.serve, detect.detect, score.score, train.train, export.export):
+    app.command()(command)
+evaluations = _group("Score results against labels.")
+evaluations.command()(evaluate.kitti)
+app.add_typer(evaluations, name="eval")
+
+
+def main() -> None:
+    try:
+        app(prog_name="monolift")
+    except (MonoliftError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except ModuleNotFoundError as error:
+        for extra, packages in _EXTRAS.items():
+            if error.name in packages:
+                sys.exit(
+                    f"Error: {error.name} is missing. In the checkout: pip install '.[{extra}]'"
+                )
+        raise

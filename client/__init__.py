@@ -1,0 +1,1 @@
+"""Calling the service, and all that is done with its results."""

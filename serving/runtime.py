@@ -1,0 +1,43 @@
+"""An exported model, run by OpenVINO on the CPU."""
+
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+
+import openvino
+
+from monolift.core.boxes import Array
+from monolift.core.description import METADATA_KEY, Description
+from monolift.core.errors import InputError
+from monolift.core.scene import COLUMNS
+
+# Left to itself, OpenVINO would lift boxes in bfloat16, which rounds 40 m to a quarter of a metre.
+_SETTINGS = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
+
+
+class Runtime:
+    """Each input shape is compiled when it is first used. Calls take turns: one uses every core."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise InputError(f"There is no model at {path}. Give a file from `monolift export`.")
+        self._core = openvino.Core()
+        try:
+            self._graph = self._core.read_model(path)
+            text = self._graph.get_rt_info(["framework", METADATA_KEY]).astype(str)
+        except RuntimeError:
+            text = None
+        self.description = Description.from_json(text, path)
+        self._requests: dict[tuple[int, ...], openvino.InferRequest] = {}
+        self._turn = threading.Lock()
+
+    def __call__(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        shape = inputs["image"].shape
+        with self._turn:
+            if shape not in self._requests:
+                graph = self._graph.clone()
+                graph.reshape({name: list(value.shape) for name, value in inputs.items()})
+                compiled = self._core.compile_model(graph, "CPU", _SETTINGS)
+                self._requests[shape] = compiled.create_infer_request()
+            outputs = self._requests[shape].infer(dict(inputs), share_inputs=True)
+        return {name: outputs[name] for name in COLUMNS}

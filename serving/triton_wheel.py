@@ -1,0 +1,43 @@
+"""The `tritonserver` binary in NVIDIA's wheel, and what it needs in order to run this Python."""
+
+import os
+import platform
+import shutil
+import sys
+import sysconfig
+from importlib.util import find_spec
+from pathlib import Path
+
+from monolift.core.errors import ServerError
+
+_STUB = "triton_python_backend_stub"
+
+
+class TritonWheel:
+    def __init__(self) -> None:
+        if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+            raise ServerError("Triton runs only on x86-64 Linux. Here, leave out --server.")
+        # Found without importing it: PyTriton's own API is slow to load and is not used.
+        package = find_spec("pytriton")
+        if package is None or package.origin is None:
+            raise ModuleNotFoundError("No module named 'pytriton'", name="pytriton")
+        self.root = Path(package.origin).parent / "tritonserver"
+        self.binary = self.root / "bin" / "tritonserver"
+
+    def write_backends(self, folder: Path) -> None:
+        """The wheel keeps a stub for each Python version. Triton wants one, beside its backend."""
+        stub = self.root / "python_backend_stubs" / sysconfig.get_python_version() / _STUB
+        shutil.copytree(self.root / "backends", folder, copy_function=os.symlink)
+        (folder / "python" / _STUB).symlink_to(stub)
+
+    def environment(self) -> dict[str, str]:
+        """The stub embeds Python, and finds its packages through the first `python3` on PATH."""
+        libraries = [
+            sysconfig.get_config_var("LIBDIR"),
+            self.root.parents[1] / "nvidia_pytriton.libs",
+        ]
+        firsts = {"PATH": [Path(sys.executable).parent], "LD_LIBRARY_PATH": libraries}
+        return os.environ | {
+            name: os.pathsep.join(str(entry) for entry in [*first, os.environ.get(name)] if entry)
+            for name, first in firsts.items()
+        }
