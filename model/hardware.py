@@ -20,6 +20,13 @@ class Hardware:
     rank: int = 0
     world_size: int = 1
 
+    @property
+    def batch_size(self) -> int:
+        """A GPU needs steps long enough to hide the time that Python takes to queue them."""
+        if self.device.type == "cpu":
+            return 16
+        return min(256, 4 * (torch.cuda.get_device_properties(self.device).total_memory >> 30))
+
     def agreed(self, value: float) -> float:
         """The first process's value. Clocks differ, and all must stop on the same step."""
         if self.world_size == 1:

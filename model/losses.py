@@ -13,7 +13,7 @@ from monolift.model.targets import Queries, draw_queries, heat_targets
 # A 0.7 overlap is lost within half a metre, so the loss has to stay steep well below that.
 _HUBER_METRES = 0.05
 _CONFIDENCE_METRES = 1.0
-WEIGHTS = {
+_WEIGHTS = {
     "heat": 1.0,
     "proposal": 2.0,
     "box2d": 3.0,
@@ -93,14 +93,14 @@ def object_losses(
 
 
 class Objective(nn.Module):
-    """A batch -> the network's losses, each a mean over the objects."""
+    """A batch -> the network's losses, each a mean over the objects, and their weighted total."""
 
     def __init__(self, network: Network, bfloat16: bool) -> None:
         super().__init__()
-        self.network, self.bfloat16 = network, bfloat16
+        self.network, self.uses_bfloat16 = network, bfloat16
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        features, heat = self.network.maps(batch.image, self.bfloat16)
+        features, heat = self.network.maps(batch.image, self.uses_bfloat16)
         queries, intrinsics = draw_queries(batch), batch.intrinsics[:, None]
         objects = self.network.head(
             features, queries.pixels, queries.class_id, intrinsics, queries.heading
@@ -111,4 +111,6 @@ class Objective(nn.Module):
         }
         sums["heat"] = focal_loss(heat, *heat_targets(batch, heat.shape[1]))
         count = queries.weight.sum().clamp(min=1)
-        return {name: total / count for name, total in sums.items()}
+        losses = {name: summed / count for name, summed in sums.items()}
+        total = torch.stack([_WEIGHTS[name] * loss for name, loss in losses.items()]).sum()
+        return losses | {"total": total}

@@ -7,8 +7,6 @@ from rich.console import Console
 from rich.progress import Progress
 from tensorboardX import SummaryWriter
 
-from monolift.model.losses import WEIGHTS
-
 _SECONDS_BETWEEN_LINES = 60
 
 
@@ -32,11 +30,10 @@ class Monitor:
         self.board.close()
 
     def log_losses(self, step: int, progress: float, losses: dict[str, float], rate: float) -> None:
-        total = sum(WEIGHTS[name] * loss for name, loss in losses.items())
-        for name, loss in (losses | {"total": total}).items():
+        for name, loss in losses.items():
             self.board.add_scalar(f"loss/{name}", loss, step)
         self.board.add_scalar("speed/crops_per_second", rate, step)
-        status = f"Step {step}: loss {total:.2f}, {rate:.1f} crops/s"
+        status = f"Step {step}: loss {losses['total']:.2f}, {rate:.1f} crops/s"
         self.bar.update(self.task, completed=progress, description=status)
         is_due = time.monotonic() - self.printed_at > _SECONDS_BETWEEN_LINES
         if is_due and not self.console.is_terminal:  # A log file shows no bar.

@@ -15,7 +15,7 @@ from monolift.model.norms import fold_batch_norms
 from monolift.model.pyramid import STRIDE, Pyramid, conv_block, make_backbone
 
 _PRIOR_LOGIT = -4.6  # One cell in a hundred.
-_PER_CLASS_WEIGHTS = ("heat.1.weight", "heat.1.bias", "head.kind.weight")
+PER_CLASS_WEIGHTS = ("heat.1.weight", "heat.1.bias", "head.kind.weight")
 
 
 def cell_pixels(cells: Tensor) -> Tensor:
@@ -50,7 +50,7 @@ class Network(nn.Module):
         description = replace(self.description, classes=classes, mean_sizes=mean_sizes)
         known = [name.lower() for name in self.description.classes]
         weights, fresh = self.state_dict(), Network(description).state_dict()
-        for key in _PER_CLASS_WEIGHTS:
+        for key in PER_CLASS_WEIGHTS:
             for row, name in enumerate(classes):
                 if name.lower() in known:
                     fresh[key][row] = weights[key][known.index(name.lower())]

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
+from monolift.model.network import PER_CLASS_WEIGHTS
 from monolift.model.recipe import Recipe
 
 _MOMENTUM = 0.9
@@ -46,7 +47,9 @@ class Optimizer:
         self.dtype = torch.bfloat16 if bfloat16 else torch.float32
         trained = {name: p for name, p in network.named_parameters() if p.requires_grad}
         self.matrices = {
-            name: p for name, p in trained.items() if min(len(p), p[0].numel()) >= _MIN_MATRIX_SIDE
+            name: p
+            for name, p in trained.items()
+            if min(len(p), p[0].numel()) >= _MIN_MATRIX_SIDE and name not in PER_CLASS_WEIGHTS
         }
         self.others = {name: p for name, p in trained.items() if name not in self.matrices}
         self.adam = torch.optim.Adam(self.others.values(), betas=(0.9, 0.98), fused=True)

@@ -15,6 +15,7 @@ class Recipe:
         crops: (width, height) of each step's crops, taken in turn. Small ones hold the most
             objects for their cost, and large ones show whole frames as inference does.
         batch_size: Crops of the first size in one process's step. Larger crops come in fewer.
+            0 leaves it to the hardware.
         frozen: Backbone parts that keep their pretrained weights.
         backbone_step, head_step: The share of its length that a weight row moves at the peak.
         adam_rate: The peak learning rate of biases, norms and output layers.
@@ -26,7 +27,7 @@ class Recipe:
     """
 
     crops: tuple[tuple[int, int], ...] = ((448, 192), (448, 192), (448, 192), (640, 256))
-    batch_size: int = 16
+    batch_size: int = 0
     frozen: tuple[str, ...] = ("conv1", "bn1", "layer1")
     backbone_step: float = 4e-3
     head_step: float = 1e-2
@@ -42,8 +43,8 @@ class Recipe:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.batch_size < 1 or not self.crops or not 0 < self.warmup_share <= 1:
-            raise InputError("batch_size and warmup_share must be above 0, and crops not empty.")
+        if self.batch_size < 0 or not self.crops or not 0 < self.warmup_share <= 1:
+            raise InputError("It needs a crop size, batch_size >= 0 and 0 < warmup_share <= 1.")
         if any(side < 64 or side % 32 for width, height in self.crops for side in (width, height)):
             raise InputError("Each side of a crop must be a multiple of 32, and at least 64.")
 
@@ -62,10 +63,11 @@ class Recipe:
         except (ValueError, TypeError, AttributeError) as error:
             raise InputError(f"{path} is not a recipe (see docs/training.md): {error}") from None
 
-    def batch_of(self, step: int) -> tuple[int, tuple[int, int]]:
+    def batch_of(self, step: int, usual_size: int) -> tuple[int, tuple[int, int]]:
         """How many crops this step takes, and their size."""
         (width, height), size = self.crops[0], self.crops[step % len(self.crops)]
-        return max(1, round(self.batch_size * width * height / (size[0] * size[1]))), size
+        pixels = (self.batch_size or usual_size) * width * height
+        return max(1, round(pixels / (size[0] * size[1]))), size
 
     def rate_at(self, progress: float) -> float:
         """A short rise, a plateau, then a straight fall that reaches zero with the budget."""

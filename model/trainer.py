@@ -15,7 +15,7 @@ from monolift.model.checkpoint import Checkpoint
 from monolift.model.hardware import Hardware, training_hardware
 from monolift.model.inference import predict
 from monolift.model.job import Job, Scorer
-from monolift.model.losses import WEIGHTS, Objective
+from monolift.model.losses import Objective
 from monolift.model.monitor import Monitor
 from monolift.model.network import Network
 from monolift.model.norms import share_batch_norms
@@ -79,7 +79,7 @@ class Trainer:
             clock.seconds += self.hardware.agreed(spent)
             if clock.step % _LOG_STEPS == 0:
                 losses = {
-                    name: torch.stack([r[name] for r in recent]).mean().item() for name in WEIGHTS
+                    name: torch.stack([r[name] for r in recent]).mean().item() for name in recent[0]
                 }
                 monitor.log_losses(clock.step, progress, losses, clock.crops / clock.seconds)
                 recent.clear()
@@ -93,9 +93,9 @@ class Trainer:
         clock, hardware, recipe = self.clock, self.hardware, self.job.recipe
         # Seeded by step, so that a resumed run draws the batches that it would have drawn.
         torch.manual_seed(hash((recipe.seed, clock.step, hardware.rank)) % 2**32)
-        count, size = recipe.batch_of(clock.step)
+        count, size = recipe.batch_of(clock.step, hardware.batch_size)
         losses = self.objective(self.sampler.draw(count, size))
-        sum(WEIGHTS[name] * loss for name, loss in losses.items()).backward()
+        losses["total"].backward()
         nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
         self.optimizer.step(recipe.rate_at(progress))
         clock.step += 1
@@ -124,7 +124,11 @@ class Trainer:
         """What a resumed run must share with the one it goes on from. The budget may change."""
         job = self.job
         frames = hashlib.sha256(" ".join(frame.name for frame in job.frames).encode()).hexdigest()
-        settings = {"frames": frames, "classes": job.classes, "backbone": job.backbone}
+        settings: dict[str, object] = {
+            "frames": frames,
+            "classes": job.classes,
+            "backbone": job.backbone,
+        }
         settings |= {"pretrained": job.pretrained, "frozen": job.recipe.frozen}
         return {name: json.dumps(value) for name, value in settings.items()}
 

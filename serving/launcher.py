@@ -7,7 +7,9 @@ import secrets
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -26,6 +28,8 @@ from monolift.serving.triton_wheel import TritonWheel
 
 _START_SECONDS, _DRAIN_SECONDS = 180, 20
 _PR_SET_PDEATHSIG = 1
+# Logged as an error on every machine without a GPU, and at every orderly stop.
+_HARMLESS = (b"CudaDriverHelper has not been initialized", b"Signal (15) received")
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,6 @@ def serving(
     grpc_port: int = 0,
     metrics_port: int = 0,
     insecure: bool = False,
-    log: IO[bytes] | None = None,
 ) -> Iterator[Server]:
     """A warmed-up server for the length of the block. Port 0 takes any free one."""
     wheel, model = TritonWheel(), model or DEFAULT_MODEL
@@ -74,7 +77,7 @@ def serving(
         }
         command = [str(wheel.binary), "--disable-auto-complete-config"]
         command += [f"--{option}={value}" for option, value in options.items()]
-        with _process_group(command, wheel.environment(), log) as process:
+        with _process_group(command, wheel.environment()) as process:
             server = Server(f"{host}:{grpc_port}", f"{host}:{metrics_port}", name, process)
             _wait_until_ready(server)
             yield server
@@ -103,20 +106,22 @@ def _claim(host: str, grpc_port: int, metrics_port: int, insecure: bool) -> tupl
 
 @contextmanager
 def _process_group(
-    command: list[str], environment: dict[str, str], log: IO[bytes] | None
+    command: list[str], environment: dict[str, str]
 ) -> Iterator["subprocess.Popen[bytes]"]:
     prctl = ctypes.CDLL(None).prctl
     process = subprocess.Popen(
         command,
         env=environment,
         stdin=subprocess.DEVNULL,
-        stdout=log or 2,
-        stderr=log,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
         # Ctrl-C must reach only this process: a stub that gets it drops the requests it holds.
         start_new_session=True,
         # If this process is killed outright, the kernel still tells Triton to stop.
         preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
     )
+    relay = threading.Thread(target=_relay, args=[process.stdout], daemon=True)
+    relay.start()
     try:
         yield process
     finally:
@@ -128,6 +133,14 @@ def _process_group(
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+            relay.join()
+
+
+def _relay(log: IO[bytes]) -> None:
+    with log:
+        for line in log:
+            if not any(notice in line for notice in _HARMLESS):
+                sys.stderr.write(line.decode(errors="replace"))
 
 
 def _wait_until_ready(server: Server) -> None:

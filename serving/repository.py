@@ -10,7 +10,7 @@ from tritonclient.grpc import model_config_pb2 as schema
 from monolift.core import wire
 
 MODEL_FILE = "network.onnx"
-_TYPES = {
+_TYPES: dict[type, int] = {
     np.uint8: schema.TYPE_UINT8,
     np.int32: schema.TYPE_INT32,
     np.float32: schema.TYPE_FP32,

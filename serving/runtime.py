@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import openvino
+from openvino.frontend import FrontEndManager, GeneralFailure, OpConversionFailure
 
 from monolift.core.boxes import Array
 from monolift.core.description import METADATA_KEY, Description
@@ -22,10 +23,12 @@ class Runtime:
         if not path.is_file():
             raise InputError(f"There is no model at {path}. Give a file from `monolift export`.")
         self._core = openvino.Core()
+        # Core.read_model would try other formats on a bad file, and print its bytes.
+        reader = FrontEndManager().load_by_framework("onnx")
         try:
-            self._graph = self._core.read_model(path)
+            self._graph = reader.convert(reader.load(str(path)))
             text = self._graph.get_rt_info(["framework", METADATA_KEY]).astype(str)
-        except RuntimeError:
+        except (RuntimeError, GeneralFailure, OpConversionFailure):
             text = None
         self.description = Description.from_json(text, path)
         self._requests: dict[tuple[int, ...], openvino.InferRequest] = {}

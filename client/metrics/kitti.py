@@ -9,7 +9,7 @@ from monolift.client.metrics.matching import match
 from monolift.client.metrics.pairs import OVERLAPS, Overlaps
 from monolift.core.boxes import Array
 from monolift.core.errors import InputError
-from monolift.core.kitti.objects import KittiObjects
+from monolift.core.kitti.objects import DONT_CARE, KittiObjects
 
 # Each level's least 2D height, most occlusion and most truncation.
 DIFFICULTIES = {"easy": (40, 0, 0.15), "moderate": (25, 1, 0.3), "hard": (25, 2, 0.5)}
@@ -97,7 +97,7 @@ def _class_precision(data: Overlaps, name: str) -> dict[str, Array]:
             curves[metric].append(precision)
             if metric == "2d":
                 curves["aos"].append(similarity)
-    if (detections.alpha == _NO_ALPHA).any():
+    if (detections.alpha[detections.names != DONT_CARE] == _NO_ALPHA).any():
         del curves["aos"]
     return {metric: np.array(levels) for metric, levels in curves.items()}
 

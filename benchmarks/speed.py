@@ -1,0 +1,94 @@
+"""Times the service beside PyTorch eager and beside the peer, on a KITTI folder's val frames.
+
+python -m benchmarks.speed KITTI_DIR
+"""
+
+import statistics
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+
+from benchmarks.smoke import INPUT_SHAPE, Smoke
+from monolift import Client, Detector
+from monolift.core.description import DEFAULT_MODEL
+from monolift.core.kitti.folder import KittiFrame, list_frames
+from monolift.export.recover import recover_network
+from monolift.model.inference import network_inputs, run_network
+from monolift.serving.launcher import serving
+from monolift.serving.runtime import Runtime
+
+ROUNDS, FRAMES_PER_ROUND = 5, 16
+SERVICE = "Service, one request at a time"
+
+# Works through the frames with these indices.
+Contender = Callable[[range], object]
+
+
+def each(work: Callable[[int], object]) -> Contender:
+    return lambda indices: [work(index) for index in indices]
+
+
+def ours(frames: Sequence[KittiFrame], client: Client) -> dict[str, Contender]:
+    requests = [(frame.image, frame.calibration().camera) for frame in frames]
+    network, runtime, detector = recover_network(DEFAULT_MODEL), Runtime(DEFAULT_MODEL), Detector()
+    inputs = [network_inputs(frame, network.description)[1] for frame in frames]
+    return {
+        SERVICE: each(lambda i: client.detect(*requests[i])),
+        "Service, detect_many": lambda ids: list(client.detect_many(requests[i] for i in ids)),
+        "Detector, one at a time": each(lambda i: detector.detect(*requests[i])),
+        "Our bare network, OpenVINO int8": each(lambda i: runtime(inputs[i])),
+        "Our bare network, PyTorch eager float32": each(lambda i: run_network(network, inputs[i])),
+    }
+
+
+def peers(folder: Path) -> dict[str, Contender]:
+    # Only now, after Monolift has turned their telemetry off.
+    import nncf
+    import onnxruntime
+    import openvino
+
+    image, path = torch.randn(INPUT_SHAPE), folder / "smoke.onnx"
+    torch.onnx.export(Smoke().eval(), (image,), path, verbose=False, external_data=False)
+    pixels, core = image.numpy(), openvino.Core()
+    session = onnxruntime.InferenceSession(path)
+    default = core.compile_model(path, "CPU")
+    quantised = nncf.quantize(core.read_model(path), nncf.Dataset([pixels]), subset_size=1)
+    int8 = core.compile_model(quantised, "CPU")
+    return {
+        "Bare SMOKE, ONNX Runtime float32": each(lambda _: session.run(None, {"image": pixels})),
+        "Bare SMOKE, OpenVINO defaults": each(lambda _: default(pixels, share_inputs=True)),
+        "Bare SMOKE, OpenVINO int8": each(lambda _: int8(pixels, share_inputs=True)),
+    }
+
+
+def main(root: Path) -> None:
+    frames = list_frames(root, "val")[: ROUNDS * FRAMES_PER_ROUND]
+    times = defaultdict(list)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serving() as server,
+        Client(server.address) as client,
+    ):
+        contenders = ours(frames, client) | peers(Path(folder))
+        # They take turns, so that a change in the machine's pace falls on all alike.
+        for first in range(0, len(frames), FRAMES_PER_ROUND):
+            indices = range(len(frames))[first : first + FRAMES_PER_ROUND]
+            for name, contender in contenders.items():
+                time.sleep(0.3)  # The last one's threads may still be spinning.
+                contender(range(2))
+                started = time.perf_counter()
+                contender(indices)
+                times[name].append(1000 * (time.perf_counter() - started) / len(indices))
+    print("| What | ms a frame | Against the first row |\n|---|---|---|")
+    medians = {name: statistics.median(rounds) for name, rounds in times.items()}
+    for name, milliseconds in medians.items():
+        print(f"| {name} | {milliseconds:.1f} | {milliseconds / medians[SERVICE]:.2f}x |")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

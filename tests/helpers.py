@@ -1,0 +1,84 @@
+import socket
+import subprocess
+import sys
+import time
+
+import numpy as np
+from hypothesis import strategies as st
+
+from monolift import Camera, KittiObjects
+
+COMMAND = [sys.executable, "-m", "monolift"]
+
+cameras = st.builds(
+    lambda width, height, focal, x, y: Camera(
+        focal * width, focal * width * 1.01, x * width, y * height, (width, height)
+    ),
+    st.integers(300, 4000),
+    st.integers(300, 4000),
+    st.floats(0.6, 2),
+    st.floats(0.3, 0.7),
+    st.floats(0.3, 0.7),
+)
+points = st.tuples(st.floats(-0.5, 0.5), st.floats(-0.3, 0.3), st.floats(2, 80)).map(
+    lambda p: np.array([p[0] * p[2], p[1] * p[2], p[2]])
+)
+angles = st.floats(-np.pi, np.pi)
+
+
+def run(*arguments, **options):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options
+    )
+
+
+def error_line(result):
+    """The single line that a failed command printed."""
+    assert result.returncode == 1, result.stderr
+    (line,) = result.stderr.splitlines()
+    return line
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def eventually(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def objects(*rows):
+    """Rows of (name, x0, score[, 2D height]): boxes 100 px wide, a metre aside for each 50 px."""
+    values = [
+        [
+            0,
+            0,
+            0,
+            x,
+            100,
+            x + 100,
+            100 + (height[0] if height else 50),
+            1.5,
+            1.6,
+            4,
+            x / 50,
+            1.6,
+            20,
+            0,
+            score,
+        ]
+        for _, x, score, *height in rows
+    ]
+    return KittiObjects(
+        np.array([row[0] for row in rows], str), np.array(values, float).reshape(-1, 15)
+    )
+
+
+def recall(truth, found, metres):
+    """The share of true objects with a found one of their class that near."""
+    distance = np.linalg.norm(truth.center[:, None] - found.center[None], axis=-1)
+    return ((distance < metres) & (truth.label[:, None] == found.label)).any(1).mean()

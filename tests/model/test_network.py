@@ -1,0 +1,54 @@
+import timm
+import torch
+
+from monolift.core.description import Description
+from monolift.model.network import Network
+from monolift.model.optimizer import orthogonalise
+from monolift.model.pyramid import make_backbone
+
+DESCRIPTION = Description(("Car", "Van"), ((4, 1.6, 1.5), (5, 2, 2)), backbone="test_resnet")
+
+
+@torch.no_grad()
+def test_the_folded_backbone_on_raw_bytes_equals_imagenets_on_normalised_pixels():
+    torch.manual_seed(0)
+    name = Description.backbone
+    original = timm.create_model(name, pretrained=True, features_only=True).eval()
+    mean, std = (
+        torch.tensor(original.pretrained_cfg[key])[:, None, None] for key in ("mean", "std")
+    )
+    image = torch.rand(1, 3, 320, 320) * 255
+    ours, theirs = (
+        make_backbone(name, pretrained=True)(image)[0],
+        original((image / 255 - mean) / std)[2],
+    )
+    # Their padding differs, so only the middle can agree.
+    torch.testing.assert_close(
+        ours[..., 16:24, 16:24], theirs[..., 16:24, 16:24], atol=1e-3, rtol=1e-3
+    )
+
+
+@torch.no_grad()
+def test_depth_follows_the_focal_length():
+    torch.manual_seed(0)
+    image = torch.randint(0, 255, (1, 128, 256, 3), dtype=torch.uint8).expand(2, -1, -1, -1)
+    depth = Network(DESCRIPTION).eval()(
+        image, torch.tensor([[400.0, 400, 128, 64], [800, 800, 128, 64]])
+    )["center"][..., 2]
+    torch.testing.assert_close(depth[1], 2 * depth[0], rtol=0.03, atol=0)
+
+
+def test_new_classes_keep_what_was_learnt_for_the_old():
+    old = Network(DESCRIPTION)
+    new = old.with_classes(("Tram", "Bus", "van"), ((9, 2, 3),) * 3)
+    assert new.heat[1].out_channels == 3
+    assert torch.equal(new.heat[1].weight[2], old.heat[1].weight[1])
+    assert torch.equal(new.head.pooled.weight, old.head.pooled.weight)
+
+
+def test_updates_are_nearly_orthonormal():
+    torch.manual_seed(0)
+    strengths = torch.linalg.svdvals(
+        orthogonalise(torch.randn(128, 600) * torch.logspace(0, 1, 128)[:, None])
+    )
+    assert 0.6 < strengths.min() < strengths.max() < 1.25
