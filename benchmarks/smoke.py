@@ -14,10 +14,9 @@ class Merge(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, factor: int) -> None:
         super().__init__()
-        self.project, self.smooth = conv_block(inputs, outputs, 3), conv_block(outputs, outputs, 3)
-        self.enlarge = nn.ConvTranspose2d(
-            outputs, outputs, 2 * factor, factor, factor // 2, groups=outputs, bias=False
-        )
+        self.project, self.smooth = conv_block(inputs, outputs, 1), conv_block(outputs, outputs, 3)
+        # Cheaper than DLA's transposed convolution, which has no int8 kernel in OpenVINO.
+        self.enlarge = nn.Upsample(scale_factor=factor)
 
     def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
         return self.smooth(self.enlarge(self.project(coarse)) + fine)
