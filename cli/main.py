@@ -1,6 +1,7 @@
 """The `monolift` command."""
 
 import sys
+import warnings
 
 import typer
 
@@ -35,6 +36,8 @@ app.add_typer(evaluations, name="eval")
 
 
 def main() -> None:
+    # Pillow warns of an image that our own limit is about to refuse.
+    warnings.filterwarnings("ignore", message="Image size .* exceeds limit")
     try:
         app(prog_name="monolift")
     except (MonoliftError, OSError) as error:

@@ -23,6 +23,7 @@ def score_to_kitti(
     name, count = Counter(image.stem for image in images).most_common(1)[0]
     if count > 1:
         raise InputError(f"{count} images would be written to {name}.txt. Rename all but one.")
+    cameras.require_for(images[0])
     record = {
         "format_version": FORMAT_VERSION,
         "images": str(images[0].parent.resolve()),

@@ -30,6 +30,13 @@ class CameraSource:
         elif self.calib is not None:
             _ = self._given
 
+    def require_for(self, image: Path) -> None:
+        """Fails if no image in this one's folder can have a camera."""
+        frame = KittiFrame(image.absolute())
+        is_kitti = frame.image.parent.name == "image_2" and frame.calibration_path.parent.is_dir()
+        if self == CameraSource() and not is_kitti:
+            raise InputError(f"{image} has no camera. Give --calib FILE, --focal PX or --fov DEG.")
+
     def calibration(self, image: Path) -> Calibration:
         if self.calib is not None:
             return self._given
@@ -37,9 +44,8 @@ class CameraSource:
             return Calibration(self._centred(images.size_of(image)))
         if not image.is_file():
             raise InputError(f"There is no image at {image}. Check the path.")
+        self.require_for(image)
         frame = KittiFrame(image.absolute())
-        if frame.image.parent.name != "image_2":
-            raise InputError(f"{image} has no camera. Give --calib FILE, --focal PX or --fov DEG.")
         if not frame.calibration_path.exists():
             raise InputError(
                 f"{image} has no calibration at {frame.calibration_path}. "

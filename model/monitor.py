@@ -13,7 +13,10 @@ _SECONDS_BETWEEN_LINES = 60
 class Monitor:
     def __init__(self, folder: Path, first_step: int, is_shown: bool) -> None:
         self.console = Console(stderr=True, quiet=not is_shown, markup=False, soft_wrap=True)
-        self.bar = Progress(console=self.console, transient=True, refresh_per_second=1)
+        no_bar = not self.console.is_terminal
+        self.bar = Progress(
+            console=self.console, transient=True, refresh_per_second=1, disable=no_bar
+        )
         self.task = self.bar.add_task("Training", total=1)
         # Steps after the last checkpoint are trained again, so their old figures are dropped.
         self.board = SummaryWriter(str(folder), purge_step=first_step + 1, write_to_disk=is_shown)
@@ -36,7 +39,7 @@ class Monitor:
         status = f"Step {step}: loss {losses['total']:.2f}, {rate:.1f} crops/s"
         self.bar.update(self.task, completed=progress, description=status)
         is_due = time.monotonic() - self.printed_at > _SECONDS_BETWEEN_LINES
-        if is_due and not self.console.is_terminal:  # A log file shows no bar.
+        if is_due and self.bar.disable:
             self.console.print(f"{progress:4.0%} {status}")
             self.printed_at = time.monotonic()
 

@@ -95,12 +95,14 @@ def test_a_dead_server_is_one_line(streets, tmp_path):
         ("detect gone.jpg --fov 60", "gone.jpg"),
         ("serve --model photo.jpg --grpc-port 0 --metrics-port 0", "not a Monolift model"),
         ("score . --split val --format kitti --out out", "image_2"),
+        ("score . --format kitti --out out", "has no camera"),
         ("eval kitti . .", "no .txt file"),
         ("export --model photo.jpg --out out", "Give a checkpoint"),
     ],
 )
 def test_a_mistake_is_one_line(frames, tmp_path, arguments, cause):
-    shutil.copy(frames[0].image, tmp_path / "photo.jpg")
+    for name in ("photo.jpg", "second.jpg"):
+        shutil.copy(frames[0].image, tmp_path / name)
     assert cause in error_line(run(*arguments.split(), cwd=tmp_path))
 
 
