@@ -56,9 +56,7 @@ def demo(
 
     median, slow = 1000 * np.percentile(seconds, [50, 95])
     source = (
-        f"frames of {kitti}"
-        if kitti
-        else "generated scenes, which are far easier than real streets"
+        f"frames of {kitti}" if kitti else "generated scenes, which say little about real streets"
     )
     print(f"Scored on {len(chosen)} {source}.")
     print(f"Latency over gRPC, one request at a time: median {median:.1f} ms, p95 {slow:.1f} ms.")
