@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from monolift.model.boxes2d import box_center, box_extent, width_and_height
 from monolift.model.frames import IGNORED, FrameCache
-from monolift.model.head import box_center, box_extent, width_and_height
 from monolift.model.lifting import Boxes3D, homogeneous, quaternion_rotation, to_plane
 from monolift.model.recipe import Recipe
 

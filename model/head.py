@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from monolift.core.description import Description
+from monolift.model.boxes2d import box_center, make_box, width_and_height
 from monolift.model.lifting import BoxParameters, quaternion_rotation, to_plane, yaw_rotation
 from monolift.model.pyramid import STRIDE
 
@@ -28,23 +29,6 @@ class ObjectPredictions(NamedTuple):
     confidence_logit: Tensor  # 1
     heading_logits: Tensor  # HEADINGS
     embedding: Tensor  # _HIDDEN: what further per-object heads read
-
-
-def box_center(box: Tensor) -> Tensor:
-    return (box[..., :2] + box[..., 2:]) / 2
-
-
-def box_extent(box: Tensor) -> Tensor:
-    return box[..., 2:] - box[..., :2]
-
-
-def make_box(center: Tensor, extent: Tensor) -> Tensor:
-    return torch.cat([center - extent / 2, center + extent / 2], -1)
-
-
-def width_and_height(like: Tensor, width: int, height: int) -> Tensor:
-    """Filled on the device: a copy from the host would wait for it, and fix the size in ONNX."""
-    return torch.stack([like.new_full((), width), like.new_full((), height)])
 
 
 def _square_grid(side: int, reach: float) -> Tensor:

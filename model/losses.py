@@ -5,7 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from monolift.model.augment import Batch
-from monolift.model.head import ObjectPredictions, box_center, box_extent, make_box
+from monolift.model.boxes2d import box_center, box_extent, make_box, signed_iou
+from monolift.model.head import ObjectPredictions
 from monolift.model.lifting import BoxParameters, lift
 from monolift.model.network import Network
 from monolift.model.targets import Queries, draw_queries, heat_targets
@@ -24,15 +25,6 @@ _WEIGHTS = {
     "heading": 0.5,
     "confidence": 1.0,
 }
-
-
-def signed_iou(a: Tensor, b: Tensor) -> Tensor:
-    """IoU that goes on falling, towards -1, as two boxes move apart."""
-    sides = a[..., 2:].minimum(b[..., 2:]) - a[..., :2].maximum(b[..., :2])
-    area = (sides[..., 0] * sides[..., 1]).abs()
-    shared = area.where((sides > 0).all(-1), -area)
-    areas = (extent[..., 0] * extent[..., 1] for extent in (box_extent(a), box_extent(b)))
-    return shared / (sum(areas) - shared).clamp(min=1e-6)
 
 
 def signed_iou_loss(predicted: Tensor, truth: Tensor) -> Tensor:

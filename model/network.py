@@ -9,12 +9,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from monolift.core.description import Description
+from monolift.model.boxes2d import is_duplicate
 from monolift.model.head import ObjectHead
 from monolift.model.lifting import lift
 from monolift.model.norms import fold_batch_norms
 from monolift.model.pyramid import STRIDE, Pyramid, conv_block, make_backbone
 
 _PRIOR_LOGIT = -4.6  # One cell in a hundred.
+_MAX_OVERLAP = 0.7
 PER_CLASS_WEIGHTS = ("heat.1.weight", "heat.1.bias", "head.kind.weight")
 
 
@@ -78,9 +80,11 @@ class Network(nn.Module):
         pixels = cell_pixels(torch.stack([cell - row * heat.shape[3], row], -1).float())
         objects = self.head(features, pixels, class_id, intrinsics[:, None])
         boxes = lift(objects.parameters, intrinsics[:, None])
+        score = score * objects.confidence_logit[..., 0].sigmoid()
         return {
             "class_id": class_id.int(),
-            "score": score * objects.confidence_logit[..., 0].sigmoid(),
+            # A large object can have two peaks.
+            "score": score.masked_fill(is_duplicate(objects.box2d, score, _MAX_OVERLAP), 0),
             "box2d": objects.box2d,
             "center": boxes.center,
             "size": boxes.size,

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from monolift.model.augment import Batch
+from monolift.model.boxes2d import box_center, box_extent
 from monolift.model.frames import IGNORED
-from monolift.model.head import HEADINGS, box_center, box_extent
+from monolift.model.head import HEADINGS
 from monolift.model.lifting import Boxes3D, BoxParameters, parametrise
 from monolift.model.network import cell_pixels
 from monolift.model.pyramid import STRIDE

@@ -4,8 +4,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from monolift.core.description import KITTI_CLASSES, Description
 from monolift.model.augment import Sampler
+from monolift.model.boxes2d import box_center, box_extent
 from monolift.model.frames import IGNORED, FrameCache
-from monolift.model.head import box_center, box_extent
 from monolift.model.lifting import project
 from monolift.model.losses import Objective
 from monolift.model.network import Network

@@ -1,11 +1,11 @@
 import pytest
 import torch
 
+from monolift.model.boxes2d import signed_iou
 from monolift.model.lifting import BoxParameters, quaternion_rotation
 from monolift.model.losses import (
     disentangled_corner_errors,
     focal_loss,
-    signed_iou,
     signed_iou_loss,
 )
 

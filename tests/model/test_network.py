@@ -2,6 +2,7 @@ import timm
 import torch
 
 from monolift.core.description import Description
+from monolift.model.boxes2d import is_duplicate
 from monolift.model.network import Network
 from monolift.model.optimizer import orthogonalise
 from monolift.model.pyramid import make_backbone
@@ -36,6 +37,13 @@ def test_depth_follows_the_focal_length():
         image, torch.tensor([[400.0, 400, 128, 64], [800, 800, 128, 64]])
     )["center"][..., 2]
     torch.testing.assert_close(depth[1], 2 * depth[0], rtol=0.03, atol=0)
+
+
+def test_only_the_weaker_of_two_boxes_on_one_object_is_a_duplicate():
+    boxes = torch.tensor([[[0.0, 0, 10, 10], [1, 0, 11, 10], [6, 0, 16, 10]]])
+    assert is_duplicate(boxes, torch.tensor([[0.4, 0.6, 0.1]]), 0.7).tolist() == [
+        [True, False, False]
+    ]
 
 
 def test_new_classes_keep_what_was_learnt_for_the_old():
