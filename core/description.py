@@ -22,6 +22,7 @@ class Description:
         width: Channels of the feature pyramid.
         top_k: The most objects that one image can yield.
         min_score: The threshold for callers who give none.
+        sigma_scale: Multiplies the graph's depth sigma. Measured on held-out frames.
         scores: Measured figures, each named with its data and method.
     """
 
@@ -33,6 +34,7 @@ class Description:
     top_k: int = 50
     input_sizes: tuple[tuple[int, int], ...] = ((1024, 320), (768, 448), (640, 512), (512, 640))
     min_score: float = 0.2
+    sigma_scale: float = 1.0
     precision: str = "float32"
     training_data: tuple[str, ...] = ()
     licence: str = "unspecified"

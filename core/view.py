@@ -51,6 +51,7 @@ class View:
             "box2d": box2d,
             "center": outputs["center"] @ levelling,
             "rotation": levelling.T @ outputs["rotation"],
+            "depth_sigma": description.sigma_scale * outputs["depth_sigma"],
         }
         score = outputs["score"]
         is_visible = (box2d[:, 2:] - box2d[:, :2] >= 1).all(1)

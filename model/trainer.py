@@ -12,6 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from monolift.core.errors import InputError, MonoliftError
 from monolift.model.checkpoint import Checkpoint
+from monolift.model.frames import read_truth
 from monolift.model.hardware import Hardware, training_hardware
 from monolift.model.inference import predict
 from monolift.model.job import Job, Scorer
@@ -20,6 +21,7 @@ from monolift.model.monitor import Monitor
 from monolift.model.network import Network
 from monolift.model.norms import share_batch_norms
 from monolift.model.optimizer import Optimizer
+from monolift.model.uncertainty import sigma_correction
 
 RESUME_NAME, RESULT_NAME = "resume.safetensors", "model.safetensors"
 _LOG_STEPS = 20
@@ -106,10 +108,14 @@ class Trainer:
         self.clock.validations += 1
         frames, network = self.job.holdout, self.network
         if frames and self.hardware.rank == 0:
-            scores = scorer(frames, list(predict(network.eval(), frames, self.hardware.bfloat16)))
+            before = network.description
+            scenes = list(predict(network.eval(), frames, self.hardware.bfloat16))
+            scores = scorer(frames, scenes)
             monitor.log_scores(self.clock.step, scores)
             named = {f"{len(frames)} held-out frames: {name}": ap for name, ap in scores.items()}
-            network.train().description = replace(network.description, scores=named)
+            truths = [read_truth(frame, before.classes) for frame in frames]
+            scale = before.sigma_scale * sigma_correction(truths, scenes, before.min_score)
+            network.train().description = replace(before, scores=named, sigma_scale=scale)
 
     def _prepared(self, network: Network) -> Network:
         # Random weights are not worth keeping.

@@ -10,7 +10,7 @@ from monolift.core.description import Description
 from monolift.core.view import fit
 from tests.helpers import cameras, points
 
-DESCRIPTION = Description(("Car",), ((4, 1.6, 1.5),))
+DESCRIPTION = Description(("Car",), ((4, 1.6, 1.5),), sigma_scale=2)
 SIZES = DESCRIPTION.input_sizes
 tilted = st.builds(replace, cameras, pitch=st.floats(-8, 8), roll=st.floats(-8, 8))
 
@@ -45,5 +45,6 @@ def test_outputs_return_to_the_callers_frame(camera, point):
     }
     scene = view.scene(outputs, DESCRIPTION, min_score=0)
     assert len(scene) == 1, "a padding row became a box"
+    assert scene.depth_sigma[0] == 2
     assert_allclose(scene.center[0], point, atol=1e-4)
     assert_allclose(scene.rotation[0], np.eye(3), atol=1e-6)
