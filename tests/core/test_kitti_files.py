@@ -87,5 +87,5 @@ def test_real_labels_project_onto_their_2d_boxes_and_convert_back(real_data):
         assert_allclose(back.values[:, 3:13], labels.values[:, 3:13], atol=1e-3)
         assert_allclose(wrap_angle(back.yaw - labels.yaw), 0, atol=1e-5)
         assert_allclose(wrap_angle(back.alpha - labels.alpha), 0, atol=0.05)
-    # Without P2's fourth column, the median falls to 0.92.
+    # Without P2's fourth column, the median falls to 0.94.
     assert np.median(overlaps) > 0.96
