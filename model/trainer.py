@@ -25,6 +25,7 @@ from monolift.model.uncertainty import sigma_correction
 
 RESUME_NAME, RESULT_NAME = "resume.safetensors", "model.safetensors"
 _LOG_STEPS = 20
+_VALIDATIONS = 4
 # A longer step means that the process was suspended, which spends no budget.
 _LONGEST_STEP_SECONDS = 10.0
 
@@ -37,15 +38,15 @@ class Clock:
     validations: int = 0
 
 
-def train(job: Job, scorer: Scorer, save_seconds: float = 120, validations: int = 4) -> Path:
-    """Returns the finished checkpoint. `scorer` rates the held-out frames `validations` times."""
+def train(job: Job, scorer: Scorer, save_seconds: float = 120) -> Path:
+    """Returns the finished checkpoint. `scorer` rates the held-out frames along the way."""
     result = job.out / RESULT_NAME
     if result.exists():
         raise InputError(f"{result} is a finished run. Go on from it with --from and a new --out.")
     with training_hardware() as hardware:
         trainer = Trainer(job, hardware)
         with Monitor(job.out, trainer.clock.step, is_shown=hardware.rank == 0) as monitor:
-            trainer.run(monitor, scorer, save_seconds, validations)
+            trainer.run(monitor, scorer, save_seconds)
         if hardware.rank == 0:
             Checkpoint(trainer.network).save(result)
             (job.out / RESUME_NAME).unlink(missing_ok=True)
@@ -69,11 +70,11 @@ class Trainer:
         if hardware.world_size > 1:
             self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
 
-    def run(self, monitor: Monitor, scorer: Scorer, save_seconds: float, validations: int) -> None:
+    def run(self, monitor: Monitor, scorer: Scorer, save_seconds: float) -> None:
         clock, saved_at = self.clock, self.clock.seconds
         recent: list[dict[str, Tensor]] = []
         while (progress := self.job.progress(clock.seconds, clock.crops)) < 1:
-            if progress * validations >= clock.validations + 1:
+            if progress * _VALIDATIONS >= clock.validations + 1:
                 self._validate(monitor, scorer)
             started = time.monotonic()
             recent.append(self._step(progress))
@@ -134,8 +135,9 @@ class Trainer:
             "frames": frames,
             "classes": job.classes,
             "backbone": job.backbone,
+            "pretrained": job.pretrained,
+            "frozen": job.recipe.frozen,
         }
-        settings |= {"pretrained": job.pretrained, "frozen": job.recipe.frozen}
         return {name: json.dumps(value) for name, value in settings.items()}
 
     def _saved_run(self) -> Checkpoint | None:

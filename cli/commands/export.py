@@ -20,8 +20,7 @@ def export(
     measure: Annotated[str | None, Option(help="A split whose AP each file will carry.")] = None,
 ) -> None:
     """Write ONNX models, and check them against PyTorch."""
-    from monolift.client.metrics.kitti import evaluate_kitti
-    from monolift.client.metrics.kitti_files import scene_pairs
+    from monolift.client.metrics.kitti_files import moderate_scores
     from monolift.core.kitti.folder import list_frames, training_frames
     from monolift.export.exporter import export_network
     from monolift.serving.detector import Detector
@@ -35,8 +34,7 @@ def export(
     def scores_of(path: Path) -> dict[str, float]:
         detector = Detector(path)
         scenes = (detector.detect(frame.image, frame.calibration().camera, 0) for frame in scored)
-        pairs = scene_pairs(scored, with_progress(scenes, len(scored), "Measuring"))
-        scores = evaluate_kitti(pairs, detector.description.classes).moderate()
+        scores = moderate_scores(scored, list(with_progress(scenes, len(scored), "Measuring")))
         print(", ".join(f"{name} {ap:.2f}" for name, ap in scores.items()))
         frames = f"{Path(measure or '').stem}, {len(scored)} frames, moderate"
         return {f"{name} ({frames})": ap for name, ap in scores.items()}

@@ -28,8 +28,7 @@ def train(
     save_seconds: Annotated[float, Option(min=0, help="Time between checkpoints.")] = 120,
 ) -> None:
     """Train a detector. Run it under torchrun to use several GPUs."""
-    from monolift.client.metrics.kitti import evaluate_kitti
-    from monolift.client.metrics.kitti_files import scene_pairs
+    from monolift.client.metrics.kitti_files import moderate_scores
     from monolift.core.kitti.folder import list_frames, training_frames
     from monolift.model import trainer
     from monolift.model.job import Job
@@ -52,11 +51,5 @@ def train(
         licence=licence,
         recipe=Recipe.read(recipe) if recipe else Recipe(),
     )
-    result = trainer.train(
-        job,
-        lambda frames, scenes: evaluate_kitti(
-            scene_pairs(frames, scenes), scenes[0].classes
-        ).moderate(),
-        save_seconds,
-    )
+    result = trainer.train(job, moderate_scores, save_seconds)
     print(f"Wrote {result}. Turn it into a model to serve with `monolift export`.")

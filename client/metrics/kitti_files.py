@@ -1,8 +1,9 @@
 """Pairs KITTI label files with result files, or with scenes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from monolift.client.metrics.kitti import evaluate_kitti
 from monolift.core.errors import InputError
 from monolift.core.kitti.folder import KittiFrame, read_split
 from monolift.core.kitti.objects import KittiObjects
@@ -23,6 +24,11 @@ def read_pairs(
     for name in names:
         found = KittiObjects.read(results[name]) if name in results else None
         yield KittiObjects.read(labels[name]), found
+
+
+def moderate_scores(frames: Sequence[KittiFrame], scenes: Sequence[Scene]) -> dict[str, float]:
+    """The figures that a model carries, for every class that it has."""
+    return evaluate_kitti(scene_pairs(frames, scenes), scenes[0].classes).moderate()
 
 
 def scene_pairs(
