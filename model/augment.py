@@ -9,13 +9,14 @@ from torch.nn import functional
 
 from monolift.model.boxes2d import box_center, box_extent, width_and_height
 from monolift.model.frames import IGNORED, FrameCache
-from monolift.model.lifting import Boxes3D, homogeneous, quaternion_rotation, to_plane
+from monolift.model.lifting import Boxes3D, homogeneous, project, quaternion_rotation, to_plane
 from monolift.model.recipe import Recipe
 
 _MIN_VISIBLE_SHARE = 0.35
 _MIN_HEIGHT = 8.0
 _MIN_DEPTH = 1.0
 _FAR = 45.0
+_PARTNER_DRAWS = 4
 
 
 class Batch(NamedTuple):
@@ -46,6 +47,36 @@ def render(
     return image.permute(0, 2, 3, 1)
 
 
+class VirtualCameras(NamedTuple):
+    intrinsics: Tensor  # (batch, 4)
+    turn: Tensor  # (batch, 3, 3): from the source camera's frame, mirror included
+    mirror: Tensor  # (batch, 3): the sign of each axis
+
+    def see(self, pixels: Tensor, source: Tensor) -> Tensor:
+        """Pixels (batch, n, 2) of cameras with intrinsics `source` -> pixels of these."""
+        rays = homogeneous(to_plane(pixels, source[:, None])) @ self.turn.mT
+        return project(rays, self.intrinsics[:, None])
+
+    def see_box(self, box: Tensor, source: Tensor) -> Tensor:
+        sides = _side_middles(box)
+        return torch.cat(self.see(sides.flatten(1, 2), source).view_as(sides).aminmax(dim=2), -1)
+
+
+def _mix(batch: Batch, partners: Batch, share: Tensor) -> Batch:
+    """MixUp3D: two frames seen by one camera are blended, and the objects of both stay true."""
+    batch.image[: len(share)].lerp_(partners.image, share)
+
+    def joined(own: Tensor, other: Tensor, fill: int = 0) -> Tensor:
+        blank = torch.full_like(own[len(other) :], fill)
+        return torch.cat([own, torch.cat([other, blank])], 1)
+
+    return batch._replace(
+        class_id=joined(batch.class_id, partners.class_id, IGNORED),
+        box2d=joined(batch.box2d, partners.box2d),
+        boxes=Boxes3D(*map(joined, batch.boxes, partners.boxes)),
+    )
+
+
 class Sampler:
     """Draws batches on the cache's device, in fixed shapes and without waiting for it."""
 
@@ -59,8 +90,21 @@ class Sampler:
         self.object_weights = (weights * is_object * self.frame_weights[:, None]).flatten()
 
     def draw(self, count: int, size: tuple[int, int]) -> Batch:
-        cache, recipe = self.cache, self.recipe
         frame, aim = self._aims(count)
+        cameras = self._cameras(frame, aim, size)
+        batch = self._shoot(frame, cameras, size)
+        if mixed := int(self.recipe.mixup_share * count):
+            cameras = VirtualCameras(*(column[:mixed] for column in cameras))
+            partners = self._partners(frame[:mixed], aim[:mixed])
+            batch = _mix(
+                batch,
+                self._shoot(partners, cameras, size),
+                self._uniform((mixed, 1, 1, 1), 0.4, 0.6),
+            )
+        return batch._replace(image=self._recolour(batch.image))
+
+    def _cameras(self, frame: Tensor, aim: Tensor, size: tuple[int, int]) -> VirtualCameras:
+        cache, recipe, count = self.cache, self.recipe, len(frame)
         source = cache.intrinsics[frame]
         is_unusual = self._chance(count, recipe.unusual_camera_share)
         focal = torch.where(
@@ -73,27 +117,26 @@ class Sampler:
         turn = quaternion_rotation(torch.stack([torch.ones_like(roll), pitch, 0 * roll, roll], 1))
         mirror = torch.ones(count, 3, device=self.device)
         mirror[:, :1] -= 2 * self._chance(count, 0.5)
-        turn = mirror[:, :, None] * turn
-
-        def seen(pixels: Tensor) -> Tensor:
-            """Source pixels (count, n, 2) -> the virtual camera's, from its principal point."""
-            rays = homogeneous(to_plane(pixels, source[:, None])) @ turn.mT
-            return focal[:, None] * rays[..., :2] / rays[..., 2:]
-
-        def seen_box(box: Tensor) -> Tensor:
-            sides = _side_middles(box)
-            return torch.cat(seen(sides.flatten(1, 2)).view_as(sides).aminmax(dim=2), -1)
-
+        centred = VirtualCameras(
+            functional.pad(focal.repeat(1, 2), (0, 2)), mirror[:, :, None] * turn, mirror
+        )
         crop = width_and_height(focal, *size)
-        whole = seen_box(functional.pad(cache.image_size[frame] - 1, (2, 0))[:, None])[:, 0]
-        corner = seen(aim[:, None])[:, 0] - crop * self._uniform((count, 2), 0.2, 0.8)
+        whole = centred.see_box(
+            functional.pad(cache.image_size[frame] - 1, (2, 0))[:, None], source
+        )[:, 0]
+        corner = centred.see(aim[:, None], source)[:, 0] - crop * self._uniform(
+            (count, 2), 0.2, 0.8
+        )
         # Pixels outside the frame teach little: allow only the margin that a canvas may have.
         first, last = whole[:, :2], whole[:, 2:] - crop + self._uniform((count, 2), 0, 16)
         corner = corner.clamp(first.minimum(last), first.maximum(last))
-        target = torch.cat([focal, focal, -corner], 1)
+        return centred._replace(intrinsics=torch.cat([focal, focal, -corner], 1))
 
-        full = seen_box(cache.box2d[frame]) - corner.repeat(1, 2)[:, None]
-        box2d = full.clamp(min=0).minimum(crop.repeat(2) - 1)
+    def _shoot(self, frame: Tensor, cameras: VirtualCameras, size: tuple[int, int]) -> Batch:
+        cache, (target, turn, mirror) = self.cache, cameras
+        source = cache.intrinsics[frame]
+        full = cameras.see_box(cache.box2d[frame], source)
+        box2d = full.clamp(min=0).minimum(width_and_height(full, *size).repeat(2) - 1)
         # Mirroring a box's width axis too keeps its rotation right-handed and its heading true.
         rotation = turn[:, None] @ cache.rotation[frame] * mirror.flip(1)[:, None, None]
         boxes = Boxes3D(cache.center[frame] @ turn.mT, cache.size[frame], rotation)
@@ -103,8 +146,19 @@ class Sampler:
             & (boxes.center[..., 2] > _MIN_DEPTH)
         )
         class_id = cache.class_id[frame].where(is_learnable, IGNORED)
-        image = self._recolour(render(cache.pixels[frame], source, turn, target, size))
+        image = render(cache.pixels[frame], source, turn, target, size)
         return Batch(image, target, class_id, box2d, boxes)
+
+    def _partners(self, frame: Tensor, aim: Tensor) -> Tensor:
+        """Frames to blend in: each has an object in about the direction that the crop looks."""
+        cache = self.cache
+        drawn = _weighted_choice(self.object_weights, len(frame) * _PARTNER_DRAWS).view(
+            len(frame), -1
+        )
+        others = drawn // cache.class_id.shape[1]
+        rays = to_plane(box_center(cache.box2d.flatten(0, 1)[drawn]), cache.intrinsics[others])
+        apart = (rays - to_plane(aim, cache.intrinsics[frame])[:, None]).abs().sum(-1)
+        return others.gather(1, apart.argmin(1, keepdim=True))[:, 0]
 
     def _aims(self, count: int) -> tuple[Tensor, Tensor]:
         """Frames, and a pixel in each to show: mostly an object's middle, else anywhere."""

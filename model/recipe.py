@@ -22,6 +22,7 @@ class Recipe:
         focal_range: Focal lengths of the virtual cameras, in pixels.
         unusual_camera_share: Cameras that get `unusual_focal_range`, and pitch and roll of up to
             `max_tilt` degrees.
+        mixup_share: Crops that are blended with a second frame.
         background_share: Crops placed anywhere, not around an object.
         generated_share: Generated streets to add, as a share of the real frames.
     """
@@ -38,6 +39,7 @@ class Recipe:
     unusual_camera_share: float = 0.2
     max_tilt: float = 3.0
     colour_jitter: float = 0.25
+    mixup_share: float = 0.5
     background_share: float = 0.08
     generated_share: float = 0.04
     seed: int = 0
