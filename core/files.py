@@ -1,13 +1,18 @@
 """Reading and writing that name the file when they fail, and never leave half a file."""
 
+import codecs
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+import ijson
 
 from monolift.core.errors import InputError
 
 MAX_TEXT_BYTES = 64 * 2**20
+_WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -25,6 +30,33 @@ def read_text(path: Path) -> str:
         return read_bytes(path, MAX_TEXT_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def json_items(path: Path, prefix: str, as_pairs: bool = False) -> Iterator[Any]:
+    """Streams the values at an ijson prefix, or the keys and values of the object there."""
+    with path.open("rb") as file:
+        file.seek(3 if file.read(3) == codecs.BOM_UTF8 else 0)
+        try:
+            yield from (ijson.kvitems if as_pairs else ijson.items)(file, prefix, use_float=True)
+        except ijson.JSONError as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"{path} is not valid JSON ({cause}). Copy it again.") from None
+
+
+@contextmanager
+def misshapen(path: Path, kind: str) -> Iterator[None]:
+    """If the block finds that the file's data has the wrong shape, says that it is not `kind`."""
+    try:
+        yield
+    except _WRONG_SHAPE as error:
+        if isinstance(error, InputError) and str(path) in str(error):
+            raise
+        cause = (
+            f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+        )
+        raise InputError(
+            f"{path} is not {kind} ({cause.rstrip('.')}). See docs/formats.md."
+        ) from None
 
 
 @contextmanager

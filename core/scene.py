@@ -7,6 +7,7 @@ import numpy as np
 
 from monolift.core import boxes
 from monolift.core.boxes import Array
+from monolift.core.masks.panoptic import Panoptic
 
 # Each column's type, and its shape for one object.
 COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
@@ -18,22 +19,6 @@ COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
     "rotation": (np.float32, (3, 3)),
     "depth_sigma": (np.float32, ()),
 }
-
-
-@dataclass(frozen=True, eq=False)
-class Panoptic:
-    """A map of segments at the caller's resolution.
-
-    Attributes:
-        segment_map: (height, width) indices into the two segment columns; -1 is void.
-        segment_class: Each segment's index into `classes`.
-        segment_box: Each segment's row in its scene; -1 for stuff and for things with no box.
-    """
-
-    classes: tuple[str, ...]
-    segment_map: Array
-    segment_class: Array
-    segment_box: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +71,14 @@ class Scene:
         columns = {name: getattr(self, name)[rows] for name in COLUMNS}
         return replace(self, panoptic=panoptic, **columns)
 
+    def best(self, min_score: float, with_segmented: bool = False) -> "Scene":
+        """The objects that reach a score, and on request all that have a segment, best first."""
+        is_kept = (self.score > 0) & (self.score >= min_score)
+        if with_segmented and self.panoptic is not None:
+            is_kept[self.panoptic.segment_box[self.panoptic.segment_box >= 0]] = True
+        rows = np.flatnonzero(is_kept)
+        return self[rows[np.argsort(-self.score[rows], kind="stable")]]
+
     @property
     def label(self) -> Array:
         return np.array(self.classes, str)[self.class_id]
@@ -108,7 +101,8 @@ class Scene:
         flat, solid = ("score", "box2d"), ("center", "size", "yaw", "rotation", "depth_sigma")
         columns = {key: getattr(self, key).astype(float).round(4).tolist() for key in flat + solid}
         return [
-            {"label": label} | {key: columns[key][row] for key in flat + (solid if has_3d else ())}
+            {"label": label, "has_3d": bool(has_3d)}
+            | {key: columns[key][row] for key in flat + (solid if has_3d else ())}
             for row, (label, has_3d) in enumerate(
                 zip(self.label.tolist(), self.has_3d, strict=True)
             )

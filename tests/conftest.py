@@ -36,7 +36,7 @@ def kitti_results(real_data, tmp_path_factory):
 @pytest.fixture(scope="session")
 def streets(tmp_path_factory):
     root = tmp_path_factory.mktemp("streets")
-    write_kitti(root, {"train": range(16), "val": range(100, 124)})
+    write_kitti(root, {"train": range(16), "val": range(100, 124)}, masks=True)
     return root
 
 

@@ -1,3 +1,5 @@
+import contextlib
+import http.client
 import socket
 import subprocess
 import sys
@@ -6,7 +8,8 @@ import time
 import numpy as np
 from hypothesis import strategies as st
 
-from monolift import Camera, KittiObjects
+from monolift import Camera, KittiObjects, Panoptic
+from monolift.core.masks.vocabularies import CITYSCAPES
 
 COMMAND = [sys.executable, "-m", "monolift"]
 
@@ -82,3 +85,22 @@ def recall(truth, found, metres):
     """The share of true objects with a found one of their class that near."""
     distance = np.linalg.norm(truth.center[:, None] - found.center[None], axis=-1)
     return ((distance < metres) & (truth.label[:, None] == found.label)).any(1).mean()
+
+
+def panoptic(id_map, *segments, labels=CITYSCAPES):
+    """Each segment is a class's name, with a star if it is a crowd."""
+    classes = np.array([labels.names.index(name.rstrip("*")) for name in segments], int)
+    is_crowd = np.array([name.endswith("*") for name in segments], bool)
+    return Panoptic.from_ids(labels, np.array(id_map), classes, is_crowd)
+
+
+def names_at(found):
+    """Each pixel's class, as nested lists. Void is an empty name."""
+    return np.array([*found.classes, ""])[found.semantic_map].tolist()
+
+
+def probe(address, path):
+    connection = http.client.HTTPConnection(address, timeout=5)
+    with contextlib.closing(connection):
+        connection.request("GET", f"/{path}")
+        return connection.getresponse().status

@@ -1,5 +1,6 @@
 """A straight street with buildings and traffic, and the labels of what a camera sees of it."""
 
+import io
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from monolift.core.generated.painter import Colour, Face, Painter, panel, prism,
 from monolift.core.generated.shapes import KINDS, random_colour
 from monolift.core.kitti.calibration import Calibration
 from monolift.core.kitti.objects import KittiObjects
+from monolift.core.masks.vocabularies import CITYSCAPES_IDS, cityscapes_classes
 from monolift.core.scene import Scene
 
 STREET_CAMERA = Camera.from_focal(720.0, (1242, 375))
@@ -19,16 +21,33 @@ CLASSES = tuple(KINDS)
 _DEFAULT_HEIGHT = 1.65
 _KERB = 6.5
 _NEAREST = 3.0
+# Their numbers in the painter's map of owners, above those of the traffic.
+_STUFF = {"terrain": 252, "sidewalk": 253, "road": 254, "building": 255}
 # The shares of an object that are hidden when KITTI's occlusion levels 1 and 2 begin.
 _OCCLUSION_STEPS = (0.1, 0.5)
 
 
 def generate(seed: int, camera: Camera = STREET_CAMERA) -> tuple[Image.Image, KittiObjects]:
     """The same seed and camera always give the same picture and labels."""
+    return _street(seed, camera)[:2]
+
+
+def generated_jpeg(seed: int) -> bytes:
+    buffer = io.BytesIO()
+    generate(seed)[0].save(buffer, "JPEG", quality=90)
+    return buffer.getvalue()
+
+
+def _street(seed: int, camera: Camera) -> tuple[Image.Image, KittiObjects, Array]:
+    """Also returns the instance map, as KITTI semantics stores one."""
     random = np.random.default_rng(seed)
     ground = camera.height or _DEFAULT_HEIGHT
     painter = Painter(camera, (int(random.integers(140, 200)), int(random.integers(190, 220)), 240))
-    painter.paint(_road(random, ground) + _buildings(random, ground))
+    terrain, sidewalk, *road = _road(random, ground)
+    for name, faces in zip(
+        _STUFF, ([terrain], [sidewalk], road, _buildings(random, ground)), strict=True
+    ):
+        painter.paint(faces, _STUFF[name])
     traffic = _traffic(random, ground)
     boxes, painted = np.zeros((len(traffic), 4)), np.zeros(len(traffic))
     for row, label in enumerate(traffic.label):
@@ -38,7 +57,7 @@ def generate(seed: int, camera: Camera = STREET_CAMERA) -> tuple[Image.Image, Ki
         parts.sort(key=lambda part: -np.linalg.norm(part[-1].points.mean(0)[[0, 2]]))
         faces = [face for part in parts for face in part]
         shadow = panel(rectangle(-0.5, 0.5, -0.5, 0.5), 1, 0.5, -1, (48, 48, 52))
-        painter.paint([shadow.placed(*pose)])
+        painter.paint([shadow.placed(*pose)], _STUFF["road"])
         painted[row] = painter.paint(faces, owner=row + 1)
         pixels = np.concatenate(
             [pixels for _, pixels in painter.outlines(faces)] or [np.zeros((1, 2))]
@@ -54,10 +73,16 @@ def generate(seed: int, camera: Camera = STREET_CAMERA) -> tuple[Image.Image, Ki
     labels = KittiObjects.from_scene(seen)
     labels.truncation[:] = 1 - area_2d(clipped) / area_2d(boxes).clip(min=1e-6)
     labels.occlusion[:] = np.digitize(1 - visible / painted.clip(min=1), _OCCLUSION_STEPS)
-    return painter.finish(), labels[visible > 0.15 * painted + 4]
+    ids = np.full(256, 256 * CITYSCAPES_IDS["sky"], np.uint16)
+    ids[list(_STUFF.values())] = [256 * CITYSCAPES_IDS[name] for name in _STUFF]
+    for owner, label in enumerate(traffic.label, 1):
+        ids[owner] = 256 * CITYSCAPES_IDS[cityscapes_classes(label)[0]] + owner
+    return painter.finish(), labels[visible > 0.15 * painted + 4], ids[np.asarray(painter.owners)]
 
 
-def write_kitti(root: Path, splits: dict[str, range], camera: Camera = STREET_CAMERA) -> None:
+def write_kitti(
+    root: Path, splits: dict[str, range], camera: Camera = STREET_CAMERA, masks: bool = False
+) -> None:
     """A folder in KITTI's layout. Each split's range gives the seeds, which name its frames."""
     images, calibrations, labels = (
         root / "training" / name for name in ("image_2", "calib", "label_2")
@@ -67,7 +92,10 @@ def write_kitti(root: Path, splits: dict[str, range], camera: Camera = STREET_CA
     for split, seeds in splits.items():
         (root / "ImageSets" / f"{split}.txt").write_text("".join(f"{seed:06}\n" for seed in seeds))
         for seed in seeds:
-            image, objects = generate(seed, camera)
+            image, objects, instances = _street(seed, camera)
+            if masks:
+                (folder := images.with_name("instance")).mkdir(exist_ok=True)
+                Image.fromarray(instances).save(folder / f"{seed:06}.png")
             image.save(images / f"{seed:06}.jpg", quality=90)
             (calibrations / f"{seed:06}.txt").write_text(Calibration(camera).to_text())
             (labels / f"{seed:06}.txt").write_text(objects.to_text(with_score=False))

@@ -4,8 +4,11 @@ import pytest
 
 from monolift import InputError
 from monolift.core.description import Description
+from monolift.core.masks.vocabularies import CITYSCAPES
 
-DESCRIPTION = Description(("Tram",), ((16.0, 2.5, 3.5),), scores={"AP": 1.5})
+DESCRIPTION = Description(
+    ("Tram",), ((16.0, 2.5, 3.5),), CITYSCAPES, (("train",),), scores={"AP": 1.5}
+)
 
 
 def test_it_survives_json():
