@@ -11,6 +11,7 @@ from monolift.core.errors import InputError
 from monolift.core.lens import COEFFICIENT_COUNTS, distort, undistort, widest_angle
 
 MAX_TILT_DEGREES = 45.0
+PANORAMA = "a 360° panorama, which no pinhole or fisheye describes. Cut it into perspective views."
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,8 @@ class Camera:
             object.__setattr__(self, "size", tuple(map(int, self.size)))
             if len(self.size) != 2 or min(self.size) < 1:
                 raise InputError(f"The camera's size is {self.size}. Give (width, height).")
-        tilts = (self.pitch or 0.0, self.roll or 0.0)
-        numbers = (self.fx, self.fy, self.cx, self.cy, *self.distortion, *tilts, self.height or 0)
+        *tilts, height = (0.0 if x is None else x for x in (self.pitch, self.roll, self.height))
+        numbers = (self.fx, self.fy, self.cx, self.cy, *self.distortion, *tilts, height)
         if not all(map(math.isfinite, numbers)):
             raise InputError("The camera holds a NaN or an infinity. Check its calibration.")
         if min(self.fx, self.fy) <= 0:
@@ -65,6 +66,8 @@ class Camera:
     @classmethod
     def from_fov(cls, degrees: float, size: tuple[int, int]) -> "Camera":
         """From the horizontal field of view."""
+        if degrees == 360:
+            raise InputError(f"That field of view is {PANORAMA}")
         if not 0 < degrees < 180:
             raise InputError(f"The field of view is {degrees:g}. Give degrees between 0 and 180.")
         return cls.from_focal(size[0] / 2 / math.tan(math.radians(degrees) / 2), size)

@@ -1,6 +1,7 @@
 """Opening images within limits. All sizes and pixels are upright, after EXIF orientation."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -10,6 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from monolift.core.boxes import Array
+from monolift.core.camera import PANORAMA
 from monolift.core.errors import InputError
 from monolift.core.files import read_bytes
 
@@ -20,6 +22,7 @@ MAX_PIXELS = 80_000_000
 MIN_SIDE = 16
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP")
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
+_PANORAMA = re.compile(rb"ProjectionType\W+(equirectangular|cylindrical)", re.IGNORECASE)
 _TOO_LARGE = f"The image is over the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down."
 
 
@@ -59,17 +62,23 @@ def encoded(image: ImageLike) -> bytes:
     return buffer.getvalue()
 
 
+def check_bytes(data: bytes) -> None:
+    if len(data) > MAX_BYTES:
+        raise InputError(f"The image is over the limit of {MAX_BYTES >> 20} MiB. Compress it.")
+
+
 @contextmanager
 def opened(data: bytes) -> Iterator[Image.Image]:
     """The image with only its header read. Decoding faults in the block become InputErrors."""
-    if len(data) > MAX_BYTES:
-        raise InputError(f"The image is over the limit of {MAX_BYTES >> 20} MiB. Compress it.")
+    check_bytes(data)
     try:
         with Image.open(io.BytesIO(data), formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise InputError(_TOO_LARGE)
             if min(image.size) < MIN_SIDE:
                 raise InputError(f"The image is {image.size}. Each side needs {MIN_SIDE} pixels.")
+            if _PANORAMA.search(image.info.get("xmp", b"")):
+                raise InputError(f"The image is {PANORAMA}")
             yield image
     except InputError:
         raise

@@ -14,6 +14,9 @@ from monolift.core.scene import COLUMNS, Scene
 
 # Undistorting stretches the rim without bound as it nears 90 degrees off the axis.
 MAX_UNDISTORTED_DEGREES = 70.0
+# The focal length at which the network sees most of its training crops.
+_USUAL_FOCAL = 590.0
+_LEAST_FOCAL = 450.0
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,12 @@ class View:
         return self.source.project(rays)
 
     def scene(
-        self, outputs: Mapping[str, Array], description: Description, min_score: float
+        self, outputs: Mapping[str, Array], description: Description, is_camera_known: bool = True
     ) -> Scene:
-        """The network's outputs for this view -> the caller's pixels and camera frame."""
+        """The network's outputs for this view -> the caller's pixels and camera frame.
+
+        It has every row of the graph. Those that hold no object score 0.
+        """
         x0, y0, x1, y1 = outputs["box2d"].T
         x, y = (x0 + x1) / 2, (y0 + y1) / 2
         # An object touches the sides of its box, not the corners, so those are what is moved.
@@ -53,22 +59,43 @@ class View:
             "rotation": levelling.T @ outputs["rotation"],
             "depth_sigma": description.sigma_scale * outputs["depth_sigma"],
         }
-        score = outputs["score"]
+        has_3d = (outputs["class_id"] < len(description.mean_sizes)) & is_camera_known
+        columns = {name: np.array(moved.get(name, outputs[name])) for name in COLUMNS}
+        for name in ("center", "size", "rotation", "depth_sigma"):
+            columns[name][~has_3d] = np.nan
         is_visible = (box2d[:, 2:] - box2d[:, :2] >= 1).all(1)
-        rows = np.flatnonzero((score > 0) & (score >= min_score) & is_visible)
-        rows = rows[np.argsort(-score[rows], kind="stable")]
-        columns = {name: moved.get(name, outputs[name])[rows] for name in COLUMNS}
+        columns["score"] = np.where(has_3d, outputs["score"], outputs["score2d"]) * is_visible
         return Scene(description.classes, panoptic=None, model=description.name, **columns)
 
 
 @lru_cache(maxsize=256)
 def fit(camera: Camera, input_sizes: tuple[tuple[int, int], ...]) -> View:
-    """The view that shows all of `camera`'s image at the longest focal length."""
+    """The view that shows all of `camera`'s image at the longest focal length.
+
+    Only a lens too wide for the usual sizes gets a larger one, which takes longer.
+    """
     ideal = camera if _needs_only_resize(camera) else _ideal_camera(camera)
     span = np.divide(ideal.image_size, (ideal.fx, ideal.fy))
-    canvas = max(input_sizes, key=lambda size: (size / span).min())
+    for sizes in (usual_sizes(input_sizes), input_sizes):
+        canvas = max(sizes, key=lambda size: (size / span).min())
+        if (canvas / span).min() >= _LEAST_FOCAL:
+            break
     width, height = (span * (canvas / span).min()).round().clip(min=1)
     return View(camera, ideal.resized((int(width), int(height))), canvas)
+
+
+def usual_sizes(input_sizes: tuple[tuple[int, int], ...]) -> list[tuple[int, int]]:
+    """Those that cost about as little as the smallest."""
+    least = min(width * height for width, height in input_sizes)
+    return [(width, height) for width, height in input_sizes if width * height < 1.25 * least]
+
+
+def assumed_camera(size: tuple[int, int], input_sizes: tuple[tuple[int, int], ...]) -> Camera:
+    """Stands in for an unknown camera, so that an image can be scaled. It gives no 3D boxes."""
+    scale = max(
+        min(width / size[0], height / size[1]) for width, height in usual_sizes(input_sizes)
+    )
+    return Camera.from_focal(_USUAL_FOCAL / scale, size)
 
 
 def _needs_only_resize(camera: Camera) -> bool:

@@ -22,7 +22,9 @@ class Calibration:
 
     @classmethod
     def read(cls, path: Path) -> "Calibration":
-        rows = [(n, row[1:]) for n, row in read_rows(path) if row[0].rstrip(":").lower() in _KEYS]
+        lines = [(n, row[0].rstrip(":").lower(), row[1:]) for n, row in read_rows(path)]
+        rows = [(n, fields) for n, key, fields in lines if key in _KEYS]
+        stated = next((fields[-2:] for _, key, fields in lines if key == "s_rect_02"), None)
         if len(rows) != 1:
             raise InputError(f"{path} has {len(rows)} 'P2:' lines. A KITTI calibration has one.")
         number, fields = rows[0]
@@ -36,8 +38,9 @@ class Calibration:
         try:
             if skew or last_row != [0, 0, 1] or not np.isfinite(projection).all():
                 raise InputError("P2 must read 'fx 0 cx tx  0 fy cy ty  0 0 1 tz'.")
-            camera = Camera(fx, fy, cx, cy)
-        except InputError as error:
+            size = (int(float(stated[0])), int(float(stated[-1]))) if stated else None
+            camera = Camera(fx, fy, cx, cy, size)
+        except (ValueError, OverflowError) as error:
             raise InputError(f"{path}, line {number}: {error}") from None
         x, y, z = np.linalg.solve(projection[:, :3], projection[:, 3]).tolist()
         return cls(camera, (x, y, z))

@@ -34,6 +34,20 @@ class KittiFrame:
         return KittiObjects.read(self.label_path)
 
 
+def calibration_beside(image: Path) -> Path | None:
+    """Where KITTI's object, tracking or raw layout keeps an image's camera, if it is in one."""
+    folder = image.parent
+    if folder.name == "image_2" and (folder.parent / "calib").is_dir():
+        return KittiFrame(image).calibration_path
+    if folder.parent.name != "image_02":
+        return None
+    drive = folder.parent.parent
+    if folder.name == "data":
+        # The frames of an `_extract` drive are not rectified, so P_rect_02 is not theirs.
+        return None if drive.name.endswith("_extract") else drive.parent / "calib_cam_to_cam.txt"
+    return drive / "calib" / f"{folder.name}.txt" if (drive / "calib").is_dir() else None
+
+
 def image_folder(root: Path, split: str | None = None) -> Path | None:
     """Where `root` keeps the images of a split, or None if it is not in KITTI's layout."""
     # KITTI's test frames reuse the names of its training frames.
@@ -79,6 +93,6 @@ def read_split(path: Path, known: Iterable[str], folder: Path) -> list[str]:
     return list(names)
 
 
-def training_frames(root: Path, split: str | None = None) -> list[KittiFrame]:
+def training_frames(root: Path) -> list[KittiFrame]:
     """A folder that has any splits must name its training one, or val would be learnt too."""
-    return list_frames(root, split or ("train" if (root / "ImageSets").is_dir() else None))
+    return list_frames(root, "train" if (root / "ImageSets").is_dir() else None)
