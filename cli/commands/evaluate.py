@@ -36,3 +36,30 @@ def kitti(
 
     Console().print(ap_table(scores), *([ap_table(scores, r11=True)] if r11 else []))
     print(summary)
+
+
+def nuscenes(
+    truth: Annotated[Path, Argument(metavar="TRUTH", help="The data set's root.")],
+    results: Annotated[Path, Argument(metavar="RESULTS", help="A submission, or its folder.")],
+    split: Annotated[str, Option(help="An official split, all, or a file of scenes.")] = "val",
+    as_json: Json = False,
+) -> None:
+    """Score a nuScenes submission with mAP, the error terms and NDS."""
+    from rich.console import Console
+
+    from monolift.client.metrics.nuscenes import ERRORS, evaluate_nuscenes
+    from monolift.client.tables import figure_table
+    from monolift.core.nuscenes import submission
+    from monolift.core.nuscenes.tables import read_samples
+
+    found, samples = submission.read(results), read_samples(truth, split)
+    scores = evaluate_nuscenes(samples, found)
+    missing = sum(sample.token not in found for sample in samples)
+    summary = f"{len(samples)} samples, {missing} with no result (counted as missed)."
+    if as_json:
+        print(summary, file=sys.stderr)
+        print(json.dumps(scores))
+        return
+    means = {"ap": scores["map"]} | {key: scores[key] for key in ERRORS}
+    Console().print(figure_table("class", scores["classes"] | {"mean": means}))
+    print(f"NDS {scores['nds']:.2f}. {summary}")

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from monolift.client.metrics.kitti import evaluate_kitti
 from monolift.core.errors import InputError
-from monolift.core.kitti.folder import KittiFrame, read_split
+from monolift.core.frames import Frame
+from monolift.core.kitti.folder import read_split
 from monolift.core.kitti.objects import KittiObjects
 from monolift.core.scene import Scene
 
@@ -26,13 +27,15 @@ def read_pairs(
         yield KittiObjects.read(labels[name]), found
 
 
-def moderate_scores(frames: Sequence[KittiFrame], scenes: Sequence[Scene]) -> dict[str, float]:
-    """The figures that a model carries, for every class that it has."""
-    return evaluate_kitti(scene_pairs(frames, scenes), scenes[0].classes).moderate()
+def moderate_scores(frames: Sequence[Frame], scenes: Sequence[Scene]) -> dict[str, float]:
+    """The figures that a model carries, for every class that has 3D boxes."""
+    solid = {label for scene in scenes for label in scene.label[scene.has_3d]}
+    classes = [name for name in scenes[0].classes if name in solid]
+    return evaluate_kitti(scene_pairs(frames, scenes), classes).moderate() if classes else {}
 
 
 def scene_pairs(
-    frames: Iterable[KittiFrame], scenes: Iterable[Scene]
+    frames: Iterable[Frame], scenes: Iterable[Scene]
 ) -> Iterator[tuple[KittiObjects, KittiObjects]]:
     for frame, scene in zip(frames, scenes, strict=True):
         yield frame.labels(), KittiObjects.from_scene(scene, frame.calibration().label_origin)

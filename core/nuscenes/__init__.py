@@ -1,0 +1,1 @@
+"""nuScenes: its tables, its camera frames and its submission file."""
