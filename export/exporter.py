@@ -15,9 +15,10 @@ from monolift.core.description import Description
 from monolift.core.errors import InputError
 from monolift.core.files import replacing
 from monolift.core.generated.street import write_kitti
-from monolift.core.kitti.folder import KittiFrame, list_frames
+from monolift.core.kitti.folder import list_frames
 from monolift.export.graph import describe, to_onnx
 from monolift.export.parity import Agreement, Outputs, agreement
+from monolift.model.examples import Example
 from monolift.model.inference import network_inputs, run_network
 from monolift.model.network import Network
 
@@ -29,8 +30,8 @@ _CHECK_FRAMES = 16
 def export_network(
     network: Network,
     out: Path,
-    open_runtime: Callable[[Path], Callable[[Inputs], Outputs]],
-    frames: Sequence[KittiFrame] = (),
+    open_runtime: Callable[[Path], Callable[[Inputs, bool], Outputs]],
+    frames: Sequence[Example] = (),
     calibration_size: int = 128,
     measure: Callable[[Path], dict[str, float]] | None = None,
 ) -> Iterator[tuple[Path, Agreement]]:
@@ -63,7 +64,9 @@ def export_network(
         with replacing(paths[precision]) as scratch:
             _save(model, replace(described, scores={}), scratch)
             run = open_runtime(scratch)
-            found = agreement(reference, [run(inputs) for inputs in checks], description.min_score)
+            found = agreement(
+                reference, [run(inputs, True) for inputs in checks], description.min_score
+            )
             found.check(precision)
             del run  # It maps the file that is about to be written again.
             if measure:
@@ -75,8 +78,9 @@ def _generated_inputs(description: Description) -> list[Inputs]:
     """A street for each input size, since a data set rarely exercises more than one."""
     with tempfile.TemporaryDirectory() as folder:
         for seed, size in enumerate(description.input_sizes):
-            write_kitti(Path(folder), {"val": range(seed, seed + 1)}, Camera.from_fov(70, size))
-        return [network_inputs(frame, description)[1] for frame in list_frames(Path(folder))]
+            write_kitti(Path(folder), {"val": range(seed, seed + 1)}, Camera.from_focal(590, size))
+        examples = (Example(frame.image, frame) for frame in list_frames(Path(folder)))
+        return [network_inputs(example, description)[1] for example in examples]
 
 
 def _name(description: Description, precision: str, model: onnx.ModelProto) -> str:

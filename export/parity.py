@@ -20,17 +20,20 @@ class Agreement:
         found: The share of the network's confident objects that have a twin in the export.
         corner_error: The median distance between twins' corners, as a share of their range.
         score_error, sigma_error: The median relative differences of twins' scores and sigmas.
+        mask_error: The share of semantic cells, or of twins' mask points, that differ.
     """
 
     found: float
     corner_error: float
     score_error: float
     sigma_error: float
+    mask_error: float
 
     def __str__(self) -> str:
         return (
             f"{self.found:.1%} of objects found, corners within {self.corner_error:.3%} of range, "
-            f"scores within {self.score_error:.2%}, sigmas within {self.sigma_error:.2%}"
+            f"scores within {self.score_error:.2%}, sigmas within {self.sigma_error:.2%}, "
+            f"masks within {self.mask_error:.2%}"
         )
 
     def check(self, precision: str) -> None:
@@ -40,6 +43,7 @@ class Agreement:
             and self.corner_error <= limit.corner_error
             and self.score_error <= limit.score_error
             and self.sigma_error <= limit.sigma_error
+            and self.mask_error <= limit.mask_error
         ):
             fix = (
                 "Calibrate on frames like its training data"
@@ -51,7 +55,10 @@ class Agreement:
             )
 
 
-LIMITS = {"float32": Agreement(0.95, 1e-4, 1e-3, 1e-3), "int8": Agreement(0.9, 0.01, 0.1, 0.1)}
+LIMITS = {
+    "float32": Agreement(0.95, 1e-4, 1e-3, 1e-3, 1e-3),
+    "int8": Agreement(0.9, 0.01, 0.1, 0.1, 0.05),
+}
 
 
 def agreement(
@@ -59,7 +66,11 @@ def agreement(
 ) -> Agreement:
     """Each item is a batch of one. Twins share a class and overlap, since near ties swap rows."""
     truth, other = (
-        {name: np.concatenate([batch[name] for batch in side]) for name in side[0]}
+        {
+            name: np.concatenate([batch[name] for batch in side])
+            for name in side[0]
+            if name != "semantic"
+        }
         for side in (reference, exported)
     )
     # A weak model has no confident objects, and must not pass for that reason.
@@ -72,11 +83,15 @@ def agreement(
     )
     is_found = overlap.max(1) > 0.5
     if not is_found.any():
-        return Agreement(0, np.inf, np.inf, np.inf)
+        return Agreement(0, np.inf, np.inf, np.inf, np.inf)
     twins = {name: column[frame, overlap.argmax(1)] for name, column in other.items()}
     a, b = (corners(side["center"], side["size"], side["rotation"]) for side in (truth, twins))
     errors = [np.linalg.norm(a - b, axis=-1).mean(1) / np.linalg.norm(truth["center"], axis=1)]
     errors += [np.abs(twins[name] / truth[name] - 1) for name in ("score", "depth_sigma")]
-    return Agreement(
-        float(is_found.mean()), *(float(np.median(error[is_found])) for error in errors)
-    )
+    mask_error = 0.0
+    if "masks" in truth:
+        maps = ([batch["semantic"].argmax(-1) for batch in side] for side in (reference, exported))
+        cells = np.mean([np.mean(ours != theirs) for ours, theirs in zip(*maps, strict=True)])
+        mask_error = max(cells, ((truth["masks"] > 0) != (twins["masks"] > 0))[is_found].mean())
+    medians = (float(np.median(error[is_found])) for error in errors)
+    return Agreement(float(is_found.mean()), *medians, float(mask_error))  # type: ignore[call-arg]

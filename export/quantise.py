@@ -1,4 +1,4 @@
-"""int8 for the backbone and the pyramid. The heads and the lifting stay in float32."""
+"""int8 for the convolutions. The heads that work on objects, and the lifting, stay in float32."""
 
 import logging
 import sys
@@ -26,11 +26,11 @@ def quantise(model: onnx.ModelProto, samples: Sequence[dict[str, Array]]) -> onn
 
 
 def _dense_nodes(graph: onnx.GraphProto) -> set[str]:
-    """The nodes that lead to the last convolution, which gives the heat map."""
-    last = [node for node in graph.node if node.op_type == "Conv"][-1]
-    needed, names = {last.input[0]}, set()
+    """The convolutions and all that leads to them. The heat map's stays exact, to break ties."""
+    needed: set[str] = set()
+    names = set()
     for node in reversed(graph.node):
-        if needed.intersection(node.output):
+        if node.op_type == "Conv" or needed.intersection(node.output):
             needed.update(node.input)
             names.add(node.name)
-    return names
+    return names - {"heat.1"}

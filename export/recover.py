@@ -9,7 +9,9 @@ from google.protobuf.message import DecodeError
 
 from monolift.core.boxes import Array
 from monolift.core.description import METADATA_KEY, Description
+from monolift.core.errors import InputError
 from monolift.core.files import read_bytes
+from monolift.model.backbone import is_resnet
 from monolift.model.network import Network
 
 _MAX_BYTES = 2**31
@@ -25,8 +27,10 @@ def recover_network(path: Path) -> Network:
     description = Description.from_json(metadata.get(METADATA_KEY), path)
 
     values = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
-    head = Network(description).head.state_dict(prefix="head.")
-    weights = {name: values[name] for name in head}
+    if not is_resnet(description.backbone):
+        raise InputError(f"Only a ResNet can be read back from {path}. Give its checkpoint.")
+    names = Network(description).state_dict()
+    weights = {n: values[n] for n in names if n.startswith(("head.", "masks.")) and n in values}
     for node in model.graph.node:
         if node.op_type == "DequantizeLinear" and node.input[0] in values:
             values[node.output[0]] = _dequantise(*(values[name] for name in node.input))

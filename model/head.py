@@ -13,7 +13,7 @@ from monolift.model.lifting import BoxParameters, quaternion_rotation, to_plane,
 from monolift.model.pyramid import STRIDE
 
 HEADINGS = 4
-_HIDDEN = 256
+HIDDEN = 256
 _POOL_SIDE = 5
 _TYPICAL_BOX = 40.0
 _TYPICAL_DEPTH_ERROR = 0.1
@@ -28,18 +28,22 @@ class ObjectPredictions(NamedTuple):
     depth_error: Tensor  # 1: the expected absolute error, as a share of the depth
     confidence_logit: Tensor  # 1
     heading_logits: Tensor  # HEADINGS
-    embedding: Tensor  # _HIDDEN: what further per-object heads read
+    embedding: Tensor  # HIDDEN: what further per-object heads read
 
 
-def _square_grid(side: int, reach: float) -> Tensor:
+def square_grid(side: int, reach: float) -> Tensor:
     steps = torch.linspace(-reach, reach, side)
     return torch.cartesian_prod(steps, steps).flip(-1)
 
 
-def _sample(features: Tensor, pixels: Tensor, canvas: Tensor) -> Tensor:
-    """Features at image positions (batch, objects, points, 2) -> (batch * objects, -1)."""
-    samples = functional.grid_sample(features, (2 * pixels + 1) / canvas - 1, align_corners=False)
-    return samples.permute(0, 2, 3, 1).flatten(2).flatten(0, 1)
+def sample(features: Tensor, pixels: Tensor, canvas: Tensor) -> Tensor:
+    """At image positions (batch, objects, points, 2) -> (batch, channels, objects, points)."""
+    return functional.grid_sample(features, (2 * pixels + 1) / canvas - 1, align_corners=False)
+
+
+def _rows(features: Tensor, pixels: Tensor, canvas: Tensor) -> Tensor:
+    """The samples of each object as one row."""
+    return sample(features, pixels, canvas).permute(0, 2, 3, 1).flatten(2).flatten(0, 1)
 
 
 def _grow(logarithm: Tensor) -> Tensor:
@@ -59,20 +63,24 @@ class ObjectHead(nn.Module):
     def __init__(self, description: Description) -> None:
         super().__init__()
         width = description.width
-        self.register_buffer("patch_grid", _square_grid(3, STRIDE), persistent=False)
-        self.register_buffer("pool_grid", _square_grid(_POOL_SIDE, 0.5), persistent=False)
-        self.register_buffer("mean_sizes", torch.tensor(description.mean_sizes), persistent=False)
-        self.patch = nn.Sequential(nn.Linear(9 * width, _HIDDEN), nn.LayerNorm(_HIDDEN), nn.ReLU())
-        self.propose = nn.Linear(_HIDDEN, 4)
-        self.pooled = nn.Linear(_POOL_SIDE**2 * width + _HIDDEN, _HIDDEN)
-        self.geometry = nn.Sequential(nn.Linear(7, 64), nn.ReLU(), nn.Linear(64, _HIDDEN))
-        self.kind = nn.Embedding(len(description.classes), _HIDDEN)
+        self.register_buffer("patch_grid", square_grid(3, STRIDE), persistent=False)
+        self.register_buffer("pool_grid", square_grid(_POOL_SIDE, 0.5), persistent=False)
+        sizes = torch.ones(len(description.classes), 3)
+        sizes[: len(description.mean_sizes)] = torch.tensor(description.mean_sizes).view(-1, 3)
+        self.register_buffer("mean_sizes", sizes, persistent=False)
+        self.patch = nn.Sequential(nn.Linear(9 * width, HIDDEN), nn.LayerNorm(HIDDEN), nn.ReLU())
+        self.propose = nn.Linear(HIDDEN, 4)
+        self.pooled = nn.Linear(_POOL_SIDE**2 * width + HIDDEN, HIDDEN)
+        self.geometry = nn.Sequential(nn.Linear(7, 64), nn.ReLU(), nn.Linear(64, HIDDEN))
+        self.kind = nn.Embedding(len(description.classes), HIDDEN)
         self.mix = nn.Sequential(
-            nn.LayerNorm(_HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, _HIDDEN), nn.ReLU()
+            nn.LayerNorm(HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, HIDDEN), nn.ReLU()
         )
         self.fields = (2, 2, 1, 2, 3, 4, 4, 1, 1, HEADINGS)
-        self.predict = nn.Linear(_HIDDEN, sum(self.fields))
-        for layer in (self.propose, self.predict, self.kind):
+        self.predict = nn.Linear(HIDDEN, sum(self.fields))
+        # Training only: where the 3D box's corners lie in the 2D box, as in MonoCon.
+        self.corners = nn.Linear(HIDDEN, 16)
+        for layer in (self.propose, self.predict, self.kind, self.corners):
             for parameter in layer.parameters():
                 nn.init.normal_(parameter, std=0.002)
 
@@ -94,7 +102,7 @@ class ObjectHead(nn.Module):
         """
         shape = (*pixels.shape[:2], -1)
         canvas = STRIDE * width_and_height(features, features.shape[3], features.shape[2])
-        patch = self.patch(_sample(features, pixels[:, :, None] + self.patch_grid, canvas))
+        patch = self.patch(_rows(features, pixels[:, :, None] + self.patch_grid, canvas))
         shift, growth = self.propose(patch).reshape(shape).chunk(2, -1)
         extent = _TYPICAL_BOX * _grow(growth)
         proposal = make_box(pixels + STRIDE * shift, extent)
@@ -102,7 +110,7 @@ class ObjectHead(nn.Module):
         center, extent = box_center(proposal).detach(), extent.detach()
         points = center[:, :, None] + extent[:, :, None] * self.pool_grid
         embedding = self.mix(
-            self.pooled(torch.cat([_sample(features, points, canvas), patch], -1))
+            self.pooled(torch.cat([_rows(features, points, canvas), patch], -1))
             + self.geometry(_geometry(center, extent, intrinsics).flatten(0, 1))
             + self.kind(class_id.flatten())
         )

@@ -9,42 +9,45 @@ from PIL import Image
 from monolift.core import images
 from monolift.core.boxes import Array
 from monolift.core.description import Description
-from monolift.core.kitti.folder import KittiFrame
+from monolift.core.frames import Frame
 from monolift.core.scene import Scene
 from monolift.core.view import View, fit
-from monolift.model.augment import render
-from monolift.model.frames import camera_of
+from monolift.model.cameras import VirtualCameras
+from monolift.model.examples import Example
 from monolift.model.network import Network
 
 
-def network_inputs(frame: KittiFrame, description: Description) -> tuple[View, dict[str, Array]]:
+def network_inputs(example: Example, description: Description) -> tuple[View, dict[str, Array]]:
     """A batch of one, resampled as in training. Serving does the same with OpenCV."""
-    view = fit(camera_of(frame), description.input_sizes)
-    image = images.load(frame.image)
+    view = fit(example.camera(description), description.input_sizes)
+    image = images.load(example.image)
     if image.width > 2 * view.target.image_size[0]:  # Bilinear sampling would skip pixels.
         image = image.resize(view.target.image_size, Image.Resampling.BOX)
     cameras = (view.source.resized(image.size), view.target)
     source, target = (torch.from_numpy(camera.intrinsics).float()[None] for camera in cameras)
     pixels = torch.from_numpy(np.array(image))[None]
-    canvas = render(pixels, source, torch.eye(3)[None], target, view.canvas).round().byte()
+    upright = VirtualCameras(target, torch.eye(3)[None], torch.ones(1, 3))
+    canvas = upright.render(pixels, source, view.canvas).round().byte()
     return view, {"image": canvas.contiguous().numpy(), "intrinsics": target.numpy()}
 
 
 @torch.no_grad()
 def run_network(
-    network: Network, inputs: dict[str, Array], bfloat16: bool = False
+    network: Network, inputs: dict[str, Array], bfloat16: bool = False, masks: bool = True
 ) -> dict[str, Array]:
     device = next(network.parameters()).device
     tensors = {name: torch.from_numpy(value).to(device) for name, value in inputs.items()}
     return {
-        name: value.cpu().numpy() for name, value in network(**tensors, bfloat16=bfloat16).items()
+        name: value.cpu().numpy()
+        for name, value in network(**tensors, bfloat16=bfloat16, masks=masks).items()
     }
 
 
-def predict(
-    network: Network, frames: Iterable[KittiFrame], bfloat16: bool = False
-) -> Iterator[Scene]:
+def predict(network: Network, frames: Iterable[Frame], bfloat16: bool = False) -> Iterator[Scene]:
     for frame in frames:
-        view, inputs = network_inputs(frame, network.description)
-        outputs = {name: value[0] for name, value in run_network(network, inputs, bfloat16).items()}
-        yield view.scene(outputs, network.description, min_score=0)
+        view, inputs = network_inputs(Example(frame.image, frame), network.description)
+        outputs = {
+            name: value[0]
+            for name, value in run_network(network, inputs, bfloat16, masks=False).items()
+        }
+        yield view.scene(outputs, network.description).best(0)

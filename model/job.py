@@ -1,25 +1,30 @@
 """What a training run is asked to do, and the network and frames that it starts with."""
 
+import math
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
-import torch
-
-from monolift.core.description import KITTI_CLASSES, Description
+from monolift.core.description import Description
 from monolift.core.errors import InputError
+from monolift.core.frames import Frame
 from monolift.core.generated import street
-from monolift.core.kitti.folder import KittiFrame, list_frames
+from monolift.core.kitti.folder import list_frames
+from monolift.core.masks.dataset import MaskSet
+from monolift.core.masks.labels import LabelSet
 from monolift.core.scene import Scene
 from monolift.model.augment import Sampler
-from monolift.model.frames import FrameCache, mean_sizes
+from monolift.model.examples import Example, gather
+from monolift.model.frames import FrameCache, cache_parts
 from monolift.model.hardware import Hardware
 from monolift.model.network import Network
 from monolift.model.recipe import Recipe
+from monolift.model.vocabulary import described
 
 # Frames and what was found in them -> named figures.
-Scorer = Callable[[Sequence[KittiFrame], Sequence[Scene]], dict[str, float]]
+Scorer = Callable[[Sequence[Frame], Sequence[Scene]], dict[str, float]]
 
 # Far from the seeds of the demo and the tests, so that their scenes stay unseen.
 _FIRST_GENERATED_SEED = 900_000
@@ -31,22 +36,24 @@ _GENERATED_WEIGHT = 0.4
 class Job:
     """
     Attributes:
+        frames, mask_sets: What to train on. An image may be in both.
         minutes, epochs: The budget. With both, the run ends at whichever comes first.
-        start: A network to go on from. Without one, the backbone starts from ImageNet.
-        classes: By default those of `start`, or else KITTI's five.
-        source: Names the training data in the model's description.
+        start: A network to go on from. Without one, `architecture` is built.
+        classes: Those with 3D boxes. By default those of `start`, or else the data set's.
+        sources: Name the training data in the model's description.
     """
 
     out: Path
-    frames: Sequence[KittiFrame]
-    holdout: Sequence[KittiFrame] = ()
+    frames: Sequence[Frame] = ()
+    mask_sets: Sequence[MaskSet] = ()
+    holdout: Sequence[Frame] = ()
     minutes: float | None = None
     epochs: float | None = None
     start: Network | None = None
     classes: tuple[str, ...] | None = None
-    backbone: str = Description.backbone
+    architecture: Description = field(default_factory=lambda: Description((), ()))
     pretrained: bool = True
-    source: str = "unnamed"
+    sources: tuple[str, ...] = ()
     licence: str | None = None
     recipe: Recipe = field(default_factory=Recipe)
 
@@ -54,56 +61,71 @@ class Job:
         budgets = [budget for budget in (self.minutes, self.epochs) if budget is not None]
         if not budgets or not all(budget > 0 for budget in budgets):
             raise InputError("Give a budget above zero, with --minutes or --epochs.")
-        if not self.frames:
+        if not self.examples:
             raise InputError("Every training frame is held out. Give a smaller --holdout.")
-        names = [name.lower() for name in self.classes or ()]
-        if len(set(names)) < len(names):
-            raise InputError("A class is named twice. Check --classes.")
+
+    @cached_property
+    def examples(self) -> list[Example]:
+        held_out = {frame.image.resolve() for frame in self.holdout}
+        examples = gather(self.frames, self.mask_sets, self.recipe.model_label_weight)
+        return [example for example in examples if example.image.resolve() not in held_out]
 
     def progress(self, seconds: float, crops: int) -> float:
         """The share of the budget that is spent. An epoch is as many crops as there are frames."""
         by_time = seconds / 60 / self.minutes if self.minutes else 0
-        return max(by_time, crops / len(self.frames) / self.epochs if self.epochs else 0)
+        return max(by_time, crops / len(self.examples) / self.epochs if self.epochs else 0)
 
     def first_network(self) -> Network:
-        if self.start is None:
-            classes = self.classes or KITTI_CLASSES
-            description = Description(
-                classes, mean_sizes(self.frames, classes), backbone=self.backbone
-            )
-            network = Network(description, self.pretrained)
-        elif self.classes in (None, self.start.description.classes):
-            network = self.start
-        else:
-            network = self.start.with_classes(self.classes, mean_sizes(self.frames, self.classes))
-        before = network.description
-        sources = [*before.training_data, self.source]
-        if self._generated_count(before.classes):
+        frames = [example.boxes for example in self.examples if example.boxes]
+        before = self.start.description if self.start else self.architecture
+        if not self.mask_sets:
+            # Heads that nothing trains would decay as the features under them move.
+            before = replace(before, labels=LabelSet())
+        if not frames:
+            before = replace(before, mean_sizes=())
+        description = described(before, self.classes, frames, self.mask_sets)
+        sources = [*before.training_data, *self.sources]
+        if self._generated_count(description):
             sources.append("generated streets")
-        network.description = replace(
-            before,
+        description = replace(
+            description,
             name=self.out.resolve().name,
             precision="float32",
             training_data=tuple(dict.fromkeys(sources)),
             licence=self.licence or before.licence,
             scores={},
         )
-        return network
+        return (
+            self.start.adapted(description) if self.start else Network(description, self.pretrained)
+        )
 
-    def sampler(self, classes: tuple[str, ...], hardware: Hardware) -> Sampler:
-        """Each process caches and draws from its own share of the frames."""
-        real = self.frames[hardware.rank :: hardware.world_size]
-        seeds = range(_FIRST_GENERATED_SEED, _FIRST_GENERATED_SEED + self._generated_count(classes))
-        seeds = seeds[hardware.rank :: hardware.world_size]
+    def part_count(self, description: Description, hardware: Hardware) -> int:
+        """A process's share of the examples is cached in this many parts, one at a time."""
+        cameras = [example.camera(description) for example in self.examples]
+        whole = cache_parts(cameras, bool(self.mask_sets), hardware.device)
+        return math.ceil(whole / hardware.world_size)
+
+    def sampler(
+        self, description: Description, hardware: Hardware, part: int, parts: int
+    ) -> Sampler:
+        """Each process caches and draws from its own share of each kind of example."""
+        first, step = part * hardware.world_size + hardware.rank, parts * hardware.world_size
+        examples: list[Example] = []
+        for has_masks in (True, False):
+            alike = [each for each in self.examples if (each.masks is not None) == has_masks]
+            examples += alike[first % len(alike) :: step] if alike else []
+        seeds = range(
+            _FIRST_GENERATED_SEED, _FIRST_GENERATED_SEED + self._generated_count(description)
+        )
         with tempfile.TemporaryDirectory() as folder:
-            street.write_kitti(Path(folder), {"train": seeds})
-            generated = list_frames(Path(folder)) if seeds else []
-            cache = FrameCache.load([*real, *generated], classes, hardware.device)
-        weights = torch.tensor([1.0] * len(real) + [_GENERATED_WEIGHT] * len(generated))
-        return Sampler(cache, weights, self.recipe)
+            street.write_kitti(Path(folder), {"train": seeds[first::step]})
+            for frame in list_frames(Path(folder)) if seeds[first::step] else []:
+                examples.append(Example(frame.image, frame, box_weight=_GENERATED_WEIGHT))
+            return Sampler(FrameCache.load(examples, description, hardware.device), self.recipe)
 
-    def _generated_count(self, classes: Sequence[str]) -> int:
+    def _generated_count(self, description: Description) -> int:
         """None for other classes: a generated car would teach that vehicles are background."""
-        if {name.lower() for name in classes} - {name.lower() for name in street.CLASSES}:
+        known = {name.lower() for name in street.CLASSES}
+        if {name.lower() for name in description.solid_classes} - known:
             return 0
         return int(self.recipe.generated_share * len(self.frames))

@@ -1,4 +1,4 @@
-"""Batch norm: folding it into convolutions, and sharing its statistics between processes."""
+"""Batch norm: after a convolution, folded into it, and shared between processes."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -8,6 +8,15 @@ from torch import Tensor, distributed, nn
 from torch.distributed.nn.functional import all_reduce
 from torch.nn.utils import fuse_conv_bn_weights
 
+from monolift.model.abn import SLOPE, InPlaceABN
+
+
+def conv_block(
+    inputs: int, outputs: int, kernel: int, stride: int = 1, dilation: int = 1
+) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2 * dilation, dilation, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
 
 def fold_batch_norms(root: nn.Module, chosen: Callable[[str], bool] = lambda name: True) -> None:
     """Fold each chosen batch norm into the convolution that was registered just before it."""
@@ -15,10 +24,12 @@ def fold_batch_norms(root: nn.Module, chosen: Callable[[str], bool] = lambda nam
     for (_, conv), (name, norm) in pairwise(leaves):
         if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d) and chosen(name):
             assert norm.running_mean is not None and norm.running_var is not None
-            statistics = (norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias)
+            scale = norm.scale if isinstance(norm, InPlaceABN) else norm.weight
+            statistics = (norm.running_mean, norm.running_var, norm.eps, scale, norm.bias)
             conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
             conv.bias.requires_grad_(conv.weight.requires_grad)
-            root.set_submodule(name, nn.Identity())
+            is_activated = isinstance(norm, InPlaceABN)
+            root.set_submodule(name, nn.LeakyReLU(SLOPE) if is_activated else nn.Identity())
 
 
 class SharedBatchNorm(nn.BatchNorm2d):
@@ -42,7 +53,9 @@ class SharedBatchNorm(nn.BatchNorm2d):
 
 def share_batch_norms(root: nn.Module) -> None:
     for name, norm in list(root.named_modules()):
-        if isinstance(norm, nn.BatchNorm2d):
+        if isinstance(norm, InPlaceABN):
+            norm.is_shared = True
+        elif type(norm) is nn.BatchNorm2d:
             shared = SharedBatchNorm(norm.num_features, norm.eps).to(norm.weight.device)
             shared.load_state_dict(norm.state_dict())
             root.set_submodule(name, shared.requires_grad_(norm.weight.requires_grad))

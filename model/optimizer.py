@@ -6,13 +6,15 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from monolift.model.network import PER_CLASS_WEIGHTS
+from monolift.model.network import PER_CLASS_WEIGHTS, PER_LABEL_WEIGHTS
 from monolift.model.recipe import Recipe
 
 _MOMENTUM = 0.9
 _DECAY = 4.0
 _BLOCK_ROWS = 128
-_MIN_MATRIX_SIDE = 64
+_MIN_MATRIX_SIDE = 32
+# Their rows are classes, or a mask's points, which should not be forced apart.
+_BY_ROW = (*PER_CLASS_WEIGHTS, *PER_LABEL_WEIGHTS, "masks.shape.weight")
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:
@@ -49,7 +51,9 @@ class Optimizer:
         self.matrices = {
             name: p
             for name, p in trained.items()
-            if min(len(p), p[0].numel()) >= _MIN_MATRIX_SIDE and name not in PER_CLASS_WEIGHTS
+            if p.ndim in (2, 4)
+            and min(len(p), p[0].numel()) >= _MIN_MATRIX_SIDE
+            and name not in _BY_ROW
         }
         self.others = {name: p for name, p in trained.items() if name not in self.matrices}
         self.adam = torch.optim.Adam(self.others.values(), betas=(0.9, 0.98), fused=True)

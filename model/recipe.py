@@ -16,13 +16,20 @@ class Recipe:
             objects for their cost, and large ones show whole frames as inference does.
         batch_size: Crops of the first size in one process's step. Larger crops come in fewer.
             0 leaves it to the hardware.
-        frozen: Backbone parts that keep their pretrained weights.
+        frozen: Backbone parts that keep their pretrained weights. All of a backbone other than
+            a ResNet is `trunk`.
         backbone_step, head_step: The share of its length that a weight row moves at the peak.
         adam_rate: The peak learning rate of biases, norms and output layers.
         focal_range: Focal lengths of the virtual cameras, in pixels.
         unusual_camera_share: Cameras that get `unusual_focal_range`, and pitch and roll of up to
             `max_tilt` degrees.
         mixup_share: Crops that are blended with a second frame.
+        degrades: Whether a quarter of the crops are blurred or sharpened, and a quarter compressed.
+        box_loss: `disentangled`, `corners` or `regression`.
+        mask_share: Crops taken from frames with masks, where there are frames with boxes too.
+        class_uniform_share: Those of them that are placed on a class drawn uniformly.
+        model_label_weight: How often model-labelled masks are drawn, against people's.
+        pooling_ratio, pooling_norm: Of loss max-pooling. A ratio of 1 is the plain mean.
         background_share: Crops placed anywhere, not around an object.
         generated_share: Generated streets to add, as a share of the real frames.
     """
@@ -39,7 +46,15 @@ class Recipe:
     unusual_camera_share: float = 0.2
     max_tilt: float = 3.0
     colour_jitter: float = 0.25
-    mixup_share: float = 0.5
+    mixup_share: float = 0.375
+    degrades: bool = True
+    box_loss: str = "disentangled"
+    mask_share: float = 0.5
+    class_uniform_share: float = 0.6
+    model_label_weight: float = 0.3
+    semantic_weight: float = 2.0
+    pooling_ratio: float = 0.25
+    pooling_norm: float = 1.3
     background_share: float = 0.08
     generated_share: float = 0.04
     seed: int = 0
@@ -49,6 +64,10 @@ class Recipe:
             raise InputError("It needs a crop size, batch_size >= 0 and 0 < warmup_share <= 1.")
         if any(side < 64 or side % 32 for width, height in self.crops for side in (width, height)):
             raise InputError("Each side of a crop must be a multiple of 32, and at least 64.")
+        if self.box_loss not in ("disentangled", "corners", "regression"):
+            raise InputError("box_loss must be disentangled, corners or regression.")
+        if not (0 < self.pooling_ratio <= 1 and self.pooling_norm > 1):
+            raise InputError("It needs 0 < pooling_ratio <= 1 and pooling_norm > 1.")
 
     @classmethod
     def read(cls, path: Path) -> "Recipe":

@@ -8,13 +8,15 @@ from torch import Tensor
 
 from monolift.model.augment import Batch
 from monolift.model.boxes2d import box_center, box_extent
-from monolift.model.frames import IGNORED
+from monolift.model.examples import IGNORED, UNKNOWN_OWNER
 from monolift.model.head import HEADINGS
 from monolift.model.lifting import Boxes3D, BoxParameters, parametrise
+from monolift.model.mask_losses import LABEL_STRIDE
 from monolift.model.network import cell_pixels
 from monolift.model.pyramid import STRIDE
 
 _PEAK_WIDTH = 0.1  # A peak's standard deviation, as a share of its box's side.
+_SHARPNESS = 8
 _PIXELS_PER_QUERY = 4096
 _HEADING_OVERLAP = math.radians(15)
 
@@ -28,10 +30,13 @@ class Queries(NamedTuple):
     box2d: Tensor
     parameters: BoxParameters
     heading: Tensor
+    row: Tensor  # Of the query's object in the batch.
+    has_3d: Tensor
+    has_mask: Tensor
 
 
 def heat_targets(batch: Batch, class_count: int) -> tuple[Tensor, Tensor]:
-    """Peaks (batch, classes, rows, columns), and the cells (batch, 1, ...) that count."""
+    """Peaks (batch, classes, rows, columns), and which of those cells count."""
     cell, spread = _peaks(batch.box2d)
     bumps, covers = [], []
     for axis, side in enumerate(batch.image.shape[2:0:-1]):
@@ -43,12 +48,19 @@ def heat_targets(batch: Batch, class_count: int) -> tuple[Tensor, Tensor]:
         is_near = (cell_pixels(steps) - (low + high) / 2).abs() < (high - low + STRIDE) / 2
         covers.append((is_near & (high > low)).float())
     is_object = (batch.class_id != IGNORED)[..., None]
-    each = (bumps[1] * is_object)[..., :, None] * bumps[0][..., None, :]
-    owner = batch.class_id.clamp(min=0)[..., None, None].expand_as(each)
-    peaks = each.new_zeros(len(each), class_count, *each.shape[2:])
-    peaks.scatter_reduce_(1, owner, each, "amax")
+    # The sum of high powers is all but their maximum, and takes one matrix product.
+    is_class = batch.class_id[:, None] == torch.arange(class_count, device=cell.device)[:, None]
+    across, down = (bump.where(bump > 0.01, 0) ** _SHARPNESS for bump in bumps)
+    summed = (down[:, None] * is_class[..., None]).mT @ across[:, None]
+    peaks = summed.clamp(max=1) ** (1 / _SHARPNESS)
     is_ignored = (covers[1] * ~is_object).mT @ covers[0] > 0
-    return peaks, ~is_ignored[:, None] | (peaks.amax(1, keepdim=True) > 0.1)
+    if batch.masks is not None:
+        step, owners = STRIDE // LABEL_STRIDE, batch.masks.owners
+        is_ignored[-len(owners) :] |= (
+            owners[:, step // 2 :: step, step // 2 :: step] == UNKNOWN_OWNER
+        )
+    is_clear = ~is_ignored[:, None] | (peaks.amax(1, keepdim=True) > 0.1)
+    return peaks, is_clear & batch.is_known[..., None, None] | (peaks > 0.1)
 
 
 def draw_queries(batch: Batch) -> Queries:
@@ -83,7 +95,9 @@ def draw_queries(batch: Batch) -> Queries:
     yaw = yaw + torch.empty_like(yaw).uniform_(-_HEADING_OVERLAP, _HEADING_OVERLAP)
     heading = (yaw * HEADINGS / (2 * math.pi)).round().long() % HEADINGS
     weight = is_real * (count / total).clamp(max=1)
-    return Queries(cell_pixels(cell), weight, pick(batch.class_id, 0), box2d, parameters, heading)
+    columns = (pick(batch.class_id, 0), box2d, parameters, heading, chosen)
+    flags = (column[rows, chosen] & is_real for column in (batch.has_3d, batch.has_mask))
+    return Queries(cell_pixels(cell), weight, *columns, *flags)
 
 
 def _peaks(box2d: Tensor) -> tuple[Tensor, Tensor]:

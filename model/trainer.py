@@ -11,9 +11,11 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from monolift.core.errors import InputError, MonoliftError
+from monolift.model.augment import Sampler
 from monolift.model.checkpoint import Checkpoint
-from monolift.model.frames import read_truth
+from monolift.model.examples import read_truth
 from monolift.model.hardware import Hardware, training_hardware
+from monolift.model.holdout import best_threshold, sigma_correction
 from monolift.model.inference import predict
 from monolift.model.job import Job, Scorer
 from monolift.model.losses import Objective
@@ -21,11 +23,11 @@ from monolift.model.monitor import Monitor
 from monolift.model.network import Network
 from monolift.model.norms import share_batch_norms
 from monolift.model.optimizer import Optimizer
-from monolift.model.uncertainty import sigma_correction
 
 RESUME_NAME, RESULT_NAME = "resume.safetensors", "model.safetensors"
 _LOG_STEPS = 20
 _VALIDATIONS = 4
+_PASSES = 3
 # A longer step means that the process was suspended, which spends no budget.
 _LONGEST_STEP_SECONDS = 10.0
 
@@ -56,7 +58,7 @@ def train(job: Job, scorer: Scorer, save_seconds: float = 120) -> Path:
 class Trainer:
     def __init__(self, job: Job, hardware: Hardware) -> None:
         self.job, self.hardware = job, hardware
-        if len(job.frames) < hardware.world_size:
+        if len(job.examples) < hardware.world_size:
             raise InputError("There are more processes than training frames. Start fewer.")
         torch.manual_seed(job.recipe.seed)
         saved = self._saved_run()
@@ -65,8 +67,9 @@ class Trainer:
         self.clock = Clock(**saved.run["clock"]) if saved else Clock()
         if saved:
             self.optimizer.load_state(saved.optimizer)
-        self.sampler = job.sampler(self.network.description.classes, hardware)
-        self.objective: nn.Module = Objective(self.network, hardware.bfloat16)
+        self.parts = job.part_count(self.network.description, hardware)
+        self.samplers: dict[int, Sampler] = {}
+        self.objective: nn.Module = Objective(self.network, job.recipe, hardware.bfloat16)
         if hardware.world_size > 1:
             self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
 
@@ -76,8 +79,10 @@ class Trainer:
         while (progress := self.job.progress(clock.seconds, clock.crops)) < 1:
             if progress * _VALIDATIONS >= clock.validations + 1:
                 self._validate(monitor, scorer)
+            sampler = self._sampler(progress)
             started = time.monotonic()
-            recent.append(self._step(progress))
+            recent.append(self._step(sampler, progress))
+            del sampler  # Its memory must be free before the next part is cached.
             spent = min(time.monotonic() - started, _LONGEST_STEP_SECONDS)
             clock.seconds += self.hardware.agreed(spent)
             if clock.step % _LOG_STEPS == 0:
@@ -92,12 +97,23 @@ class Trainer:
         self._save()
         self._validate(monitor, scorer)
 
-    def _step(self, progress: float) -> dict[str, Tensor]:
+    def _sampler(self, progress: float) -> Sampler:
+        """Data that does not fit in memory is cached a part at a time."""
+        part = int(progress * _PASSES * self.parts) % self.parts
+        if part not in self.samplers:
+            self.samplers.clear()
+            description = self.network.description
+            self.samplers[part] = self.job.sampler(description, self.hardware, part, self.parts)
+            if masks := self.samplers[part].cache.masks:
+                self.network.description = replace(description, typical_areas=masks.typical_areas)
+        return self.samplers[part]
+
+    def _step(self, sampler: Sampler, progress: float) -> dict[str, Tensor]:
         clock, hardware, recipe = self.clock, self.hardware, self.job.recipe
         # Seeded by step, so that a resumed run draws the batches that it would have drawn.
         torch.manual_seed(hash((recipe.seed, clock.step, hardware.rank)) % 2**32)
         count, size = recipe.batch_of(clock.step, hardware.batch_size)
-        losses = self.objective(self.sampler.draw(count, size))
+        losses = self.objective(sampler.draw(count, size))
         losses["total"].backward()
         nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
         self.optimizer.step(recipe.rate_at(progress))
@@ -111,12 +127,16 @@ class Trainer:
         if frames and self.hardware.rank == 0:
             before = network.description
             scenes = list(predict(network.eval(), frames, self.hardware.bfloat16))
-            scores = scorer(frames, scenes)
+            truths = [read_truth(frame, before.solid_classes) for frame in frames]
+            scores = scorer(frames, scenes) | best_threshold(truths, scenes)
             monitor.log_scores(self.clock.step, scores)
-            named = {f"{len(frames)} held-out frames: {name}": ap for name, ap in scores.items()}
-            truths = [read_truth(frame, before.classes) for frame in frames]
-            scale = before.sigma_scale * sigma_correction(truths, scenes, before.min_score)
-            network.train().description = replace(before, scores=named, sigma_scale=scale)
+            min_score = scores.pop("min_score", before.min_score)
+            network.train().description = replace(
+                before,
+                scores={f"{len(frames)} held-out frames: {name}": x for name, x in scores.items()},
+                min_score=min_score,
+                sigma_scale=before.sigma_scale * sigma_correction(truths, scenes, min_score),
+            )
 
     def _prepared(self, network: Network) -> Network:
         # Random weights are not worth keeping.
@@ -130,11 +150,13 @@ class Trainer:
     def _settings(self) -> dict[str, str]:
         """What a resumed run must share with the one it goes on from. The budget may change."""
         job = self.job
-        frames = hashlib.sha256(" ".join(frame.name for frame in job.frames).encode()).hexdigest()
+        frames = hashlib.sha256(
+            " ".join(each.image.stem for each in job.examples).encode()
+        ).hexdigest()
         settings: dict[str, object] = {
             "frames": frames,
             "classes": job.classes,
-            "backbone": job.backbone,
+            "architecture": job.architecture.to_json(),
             "pretrained": job.pretrained,
             "frozen": job.recipe.frozen,
         }

@@ -11,7 +11,7 @@ def export(
     out: Annotated[Path, Option(metavar="DIR", help="The folder for float32.onnx and int8.onnx.")],
     model: Annotated[str, Option(help="A checkpoint, an ONNX model or 'default'.")] = "default",
     data: Annotated[
-        Path | None, Option(help="A KITTI layout whose train frames calibrate int8.")
+        Path | None, Option(help="A data set or folder whose train frames calibrate int8.")
     ] = None,
     split: Annotated[
         str | None, Option(help="The frames to calibrate on.", show_default="train")
@@ -21,15 +21,16 @@ def export(
 ) -> None:
     """Write ONNX models, and check them against PyTorch."""
     from monolift.client.metrics.kitti_files import moderate_scores
-    from monolift.core.kitti.folder import list_frames, training_frames
+    from monolift.core.frames import labelled_frames
     from monolift.export.exporter import export_network
+    from monolift.model.sources import training_images
     from monolift.serving.detector import Detector
     from monolift.serving.runtime import Runtime
 
     if data is None and (split or measure):
         raise InputError("--split and --measure name frames of a data set. Give it with --data.")
-    frames = training_frames(data, split) if data else []
-    scored = list_frames(data, measure) if data and measure else []
+    frames = training_images(data, split) if data else []
+    scored = labelled_frames(data, measure) if data and measure else []
 
     def scores_of(path: Path) -> dict[str, float]:
         detector = Detector(path)

@@ -12,6 +12,7 @@ from monolift.core.errors import ParityError
 from monolift.export.exporter import export_network
 from monolift.export.parity import agreement
 from monolift.export.recover import recover_network
+from monolift.model.examples import Example
 from monolift.model.inference import network_inputs, run_network
 from monolift.serving.runtime import Runtime
 from tests.helpers import run
@@ -24,7 +25,9 @@ def network():
 
 @pytest.fixture(scope="module")
 def samples(network, frames):
-    return [network_inputs(frame, network.description)[1] for frame in frames[:4]]
+    return [
+        network_inputs(Example(frame.image, frame), network.description)[1] for frame in frames[:4]
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -45,9 +48,11 @@ def test_both_files_carry_their_measured_scores(exported):
 
 
 def test_a_float_file_gives_back_its_weights(exported, network):
-    torch.testing.assert_close(
-        recover_network(exported / "float32.onnx").state_dict(), network.state_dict()
+    again, first = (
+        {name: value for name, value in each.state_dict().items() if "corners" not in name}
+        for each in (recover_network(exported / "float32.onnx"), network)
     )
+    torch.testing.assert_close(again, first)
 
 
 def test_a_batch_in_onnx_runtime_equals_single_frames_in_pytorch(exported, network, samples):
@@ -56,8 +61,11 @@ def test_a_batch_in_onnx_runtime_equals_single_frames_in_pytorch(exported, netwo
     outputs = dict(
         zip((o.name for o in session.get_outputs()), session.run(None, batch), strict=True)
     )
-    assert {value.shape[:2] for value in outputs.values()} == {(4, network.description.top_k)}
-    agreement([run_network(network, inputs) for inputs in samples], [outputs], 0.2).check("float32")
+    assert {value.shape[:2] for name, value in outputs.items() if name != "semantic"} == {
+        (4, network.description.top_k)
+    }
+    singles = [{name: value[row, None] for name, value in outputs.items()} for row in range(4)]
+    agreement([run_network(network, inputs) for inputs in samples], singles, 0.2).check("float32")
 
 
 def test_the_shipped_graph_is_small_int8_and_plain():
@@ -76,21 +84,22 @@ def test_the_shipped_graph_is_small_int8_and_plain():
     assert b"site-packages" not in model.SerializeToString()
 
 
-@pytest.mark.parametrize("column", ["center", "score", "depth_sigma", "box2d"])
+@pytest.mark.parametrize("column", ["center", "score", "depth_sigma", "box2d", "semantic", "masks"])
 def test_parity_notices_a_wrong_column(network, samples, column):
     reference = [run_network(network, inputs) for inputs in samples]
-    runtime = Runtime(DEFAULT_MODEL)
-    outputs = [runtime(inputs) for inputs in samples]
+    runtime, factor = Runtime(DEFAULT_MODEL), -1 if column in ("semantic", "masks") else 1.2
+    outputs = [runtime(inputs, masks=True) for inputs in samples]
     agreement(reference, outputs, 0.2).check("int8")
     with pytest.raises(ParityError):
         agreement(
-            reference, [batch | {column: batch[column] * 1.2} for batch in outputs], 0.2
+            reference, [batch | {column: batch[column] * factor} for batch in outputs], 0.2
         ).check("int8")
 
 
 def test_an_export_that_disagrees_leaves_no_file(network, tmp_path):
-    stretched = network.with_classes(network.description.classes, ((9.0, 9.0, 9.0),) * 5)
-    stretched.description = replace(stretched.description, input_sizes=((512, 256),))
+    stretched = network.adapted(
+        replace(network.description, mean_sizes=((9.0, 9.0, 9.0),) * 5, input_sizes=((512, 256),))
+    )
     with pytest.raises(ParityError, match="float32 graph disagrees"):
         list(export_network(stretched, tmp_path, lambda path: Runtime(DEFAULT_MODEL)))
     assert list(tmp_path.iterdir()) == []
