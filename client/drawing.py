@@ -1,10 +1,11 @@
-"""A picture of 3D boxes on their image, beside a bird's-eye view."""
+"""A picture of boxes and masks on their image, beside a bird's-eye view."""
 
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from monolift.client.mask_drawing import legend, tinted
 from monolift.core import images
 from monolift.core.boxes import Array, clip_to_front
 from monolift.core.camera import Camera
@@ -21,18 +22,28 @@ _HEIGHT, _MAX_WIDTH = 540, 1800
 _FONT_SIZE = 14
 
 
-def draw(image: images.ImageLike, camera: Camera, scene: Scene) -> Image.Image:
+def draw(image: images.ImageLike, camera: Camera | None, scene: Scene) -> Image.Image:
     """A box's front face is tinted. In the plan, a line along the ray spans one sigma each way."""
     photo = images.load(image)
-    camera = camera.for_image(photo.size)
-    scale = min(_HEIGHT / photo.height, _MAX_WIDTH / photo.width)
+    size, scale = photo.size, min(_HEIGHT / photo.height, _MAX_WIDTH / photo.width)
     photo = photo.resize((max(1, round(photo.width * scale)), max(1, round(photo.height * scale))))
+    if scene.panoptic is not None:
+        photo = tinted(photo, scene.panoptic)
     solid = scene[scene.has_3d]
     solid = solid[np.argsort(-solid.center[:, 2])]
-    _draw_boxes(photo, camera.resized(photo.size), solid)
-    picture = Image.new("RGB", (photo.width + _HEIGHT, _HEIGHT), _BACKGROUND)
-    picture.paste(photo, (0, (_HEIGHT - photo.height) // 2))
-    picture.paste(_plan(camera, solid), (photo.width, 0))
+    panels = [photo]
+    if camera is not None:
+        camera = camera.for_image(size)
+        _draw_boxes(photo, camera.resized(photo.size), solid)
+        panels.append(_plan(camera, solid))
+    _name_objects(photo, scene, scale)
+    width, height = sum(panel.width for panel in panels), max(panel.height for panel in panels)
+    key = legend(scene.panoptic, width, _BACKGROUND, _GRID_TEXT) if scene.panoptic else None
+    picture = Image.new("RGB", (width, height + (key.height if key else 0)), _BACKGROUND)
+    for panel, left in zip(panels, (0, photo.width), strict=False):
+        picture.paste(panel, (left, (height - panel.height) // 2))
+    if key:
+        picture.paste(key, (0, height))
     return picture
 
 
@@ -55,7 +66,7 @@ def picture_paths(sources: list[Path], folder: Path) -> list[Path]:
 
 
 def _draw_boxes(photo: Image.Image, camera: Camera, scene: Scene) -> None:
-    pen, font = ImageDraw.Draw(photo, "RGBA"), ImageFont.load_default(_FONT_SIZE)
+    pen = ImageDraw.Draw(photo, "RGBA")
 
     def pixels(points: Array) -> list[float]:
         return camera.project(camera.within_lens(points)).ravel().tolist()
@@ -67,15 +78,20 @@ def _draw_boxes(photo: Image.Image, camera: Camera, scene: Scene) -> None:
             if len(ends := clip_to_front(corners[list(edge)])):  # Many points: a lens bends edges.
                 pen.line(pixels(np.linspace(ends[0], ends[1], 12)), colour, 2)
 
+
+def _name_objects(photo: Image.Image, scene: Scene, scale: float) -> None:
+    """An object with no 3D box gets its 2D box, and no distance."""
+    pen, font = ImageDraw.Draw(photo, "RGBA"), ImageFont.load_default(_FONT_SIZE)
     written: list[tuple[float, float, float, float]] = []
     for row in np.argsort(-scene.score):
-        text = f"{scene.label[row]} {scene.center[row, 2]:.1f} m"
-        top = camera.project(
-            camera.within_lens(scene.corners[row, 4:].clip([-np.inf, -np.inf, 0.2]))
-        )
+        box, text = scene.box2d[row] * scale, scene.label[row]
+        if scene.has_3d[row]:
+            text += f" {scene.center[row, 2]:.1f} m"
+        else:
+            pen.rectangle(box.tolist(), outline=_colours(scene)[row])
         width, height = pen.textlength(text, font) + 6, _FONT_SIZE + 4
-        x = float(np.clip(top[:, 0].mean() - width / 2, 0, photo.width - width))
-        y = max(float(top[:, 1].min()) - height - 2, 0)
+        x = float(np.clip(box[::2].mean() - width / 2, 0, photo.width - width))
+        y = max(float(box[1]) - height - 4, 0)
         if not any(
             x < x1 and x0 < x + width and y < y1 and y0 < y + height for x0, y0, x1, y1 in written
         ):

@@ -1,9 +1,12 @@
-"""Batch scoring into KITTI result files."""
+"""Batch scoring into KITTI result files, COCO panoptic files or a nuScenes submission."""
 
 import json
+import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
+from itertools import groupby
 from pathlib import Path
 
 from monolift.client.sources import CameraSource
@@ -11,35 +14,91 @@ from monolift.core.detecting import Detecting, in_order
 from monolift.core.errors import InputError
 from monolift.core.files import read_text, replacing
 from monolift.core.kitti.objects import KittiObjects
+from monolift.core.masks import coco
+from monolift.core.nuscenes import submission
+from monolift.core.nuscenes.frames import NuScenesFrame
+from monolift.core.scene import Scene
 
 FORMAT_VERSION = 1
 RECORD_NAME = "monolift.json"
+# What a folder must not already hold, unless the same job wrote it.
+_WRITTEN = {
+    "kitti": ("*.txt",),
+    "nuscenes": (submission.NAME,),
+    "panoptic": (f"{coco.NAME}.json", f"{coco.NAME}/*"),
+}
+
+
+class ResultFolder:
+    """Results look just like labels, so only a folder of the same job is ever written over."""
+
+    def __init__(
+        self, out: Path, kind: str, images: Sequence[Path], settings: dict[str, object]
+    ) -> None:
+        name, count = Counter(image.stem for image in images).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"{count} images would be written as {name}. Rename all but one.")
+        self.out, self.kind, self.model = out, kind, ""
+        folders = {image.parent for image in images}
+        self.images = Path(os.path.commonpath([folder.resolve() for folder in folders]))
+        self.record = {
+            "format_version": FORMAT_VERSION,
+            "format": kind,
+            "images": str(self.images),
+        } | settings
+
+    def claim(self, model: str) -> None:
+        """Call it before each write: a server names its model only in its replies."""
+        if model == self.model:
+            return
+        out, path, record = self.out, self.out / RECORD_NAME, self.record | {"model": model}
+        if path.exists():
+            try:
+                earlier = dict(json.loads(read_text(path)))
+            except (ValueError, TypeError):
+                raise InputError(f"{path} is damaged. Give another --out.") from None
+            if changed := [key for key in record if earlier.get(key) != record[key]]:
+                raise InputError(
+                    f"{out} holds results that differ in '{changed[0]}'. Give another --out."
+                )
+        elif other := next((p for pattern in _WRITTEN[self.kind] for p in out.glob(pattern)), None):
+            raise InputError(
+                f"{out} holds {other.name}, which Monolift did not write. Give another --out."
+            )
+        else:
+            with replacing(path) as scratch:
+                scratch.write_text(json.dumps(record, indent=2) + "\n")
+        self.model = model
+
+    def write_panoptic(
+        self, results: Iterable[tuple[str, coco.Entry] | InputError]
+    ) -> Iterator[Path | InputError]:
+        """`results` are each image's model and entry."""
+        with coco.writing(self.out, self.images) as writer:
+            for result in results:
+                if isinstance(result, InputError):
+                    yield result
+                else:
+                    self.claim(result[0])
+                    yield writer.add(result[1])
 
 
 def score_to_kitti(
     detector: Detecting, images: Sequence[Path], cameras: CameraSource, out: Path, min_score: float
 ) -> Iterator[Path | InputError]:
     """Writes `out/<image's stem>.txt` for each image. Yields that path, or why there is none."""
-    name, count = Counter(image.stem for image in images).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"{count} images would be written to {name}.txt. Rename all but one.")
-    cameras.require_for(images[0])
-    record = {
-        "format_version": FORMAT_VERSION,
-        "images": str(images[0].parent.resolve()),
-        "camera": {key: str(value) for key, value in asdict(cameras).items() if value},
-        "min_score": min_score,
-    }
-    model = None
-    results = in_order(lambda image: cameras.detect(detector, image, min_score), images)
+    folder = ResultFolder(out, "kitti", images, _settings(cameras, min_score))
+    cameras.require_for(images)
+    results = in_order(
+        lambda image: cameras.detect(detector, image, min_score), images, detector.in_flight
+    )
     for image, result in zip(images, results, strict=True):
         if isinstance(result, InputError):
             yield result
             continue
         calibration, scene = result
-        if scene.model != model:  # A server names its model only in its replies.
-            model = scene.model
-            _claim(out, record | {"model": model})
+        assert calibration is not None
+        folder.claim(scene.model)
         path = out / f"{image.stem}.txt"
         with replacing(path) as scratch:
             text = KittiObjects.from_scene(scene, calibration.label_origin).to_text()
@@ -47,20 +106,46 @@ def score_to_kitti(
         yield path
 
 
-def _claim(out: Path, record: dict[str, object]) -> None:
-    """Results look just like labels, so only a folder of the same job is ever written over."""
-    path = out / RECORD_NAME
-    if path.exists():
-        try:
-            earlier = dict(json.loads(read_text(path)))
-        except (ValueError, TypeError):
-            raise InputError(f"{path} is damaged. Give another --out.") from None
-        if changed := [key for key in record if earlier.get(key) != record[key]]:
-            raise InputError(
-                f"{out} holds results that differ in '{changed[0]}'. Give another --out."
-            )
-    elif any(out.glob("*.txt")):
-        raise InputError(f"{out} holds .txt files that Monolift did not write. Give another --out.")
-    else:
-        with replacing(path) as scratch:
-            scratch.write_text(json.dumps(record, indent=2) + "\n")
+def score_to_panoptic(
+    detector: Detecting, images: Sequence[Path], cameras: CameraSource, out: Path
+) -> Iterator[Path | InputError]:
+    """Writes `out/panoptic/<image's stem>.png` for each image, and `out/panoptic.json`."""
+    folder = ResultFolder(out, "panoptic", images, _settings(cameras, None))
+
+    def work(image: Path) -> tuple[str, coco.Entry]:
+        _, scene = cameras.detect(detector, image, None, masks=True)
+        assert scene.panoptic is not None
+        return scene.model, coco.Entry.of(image, scene.panoptic, scene.to_records())
+
+    return folder.write_panoptic(in_order(work, images, detector.in_flight))
+
+
+def score_to_nuscenes(
+    detector: Detecting, frames: Sequence[NuScenesFrame], out: Path, min_score: float
+) -> Iterator[Path | InputError]:
+    """Writes `out/results.json`. Yields each image, or why it is left out."""
+    folder = ResultFolder(
+        out, "nuscenes", [frame.image for frame in frames], {"min_score": min_score}
+    )
+    scenes = detector.detect_many(
+        ((frame.image, frame.photo.camera) for frame in frames), min_score
+    )
+    with ExitStack() as stack:
+        add = None
+        for token, views in groupby(
+            zip(frames, scenes, strict=True), lambda view: view[0].sample.token
+        ):
+            per_camera = []
+            for frame, scene in views:
+                if isinstance(scene, Scene):
+                    folder.claim(scene.model)
+                    per_camera.append(frame.global_boxes(scene))
+                yield frame.image if isinstance(scene, Scene) else scene
+            if per_camera:
+                add = add or stack.enter_context(submission.writing(out / submission.NAME))
+                add(token, submission.merged(per_camera))
+
+
+def _settings(cameras: CameraSource, min_score: float | None) -> dict[str, object]:
+    camera = {key: str(value) for key, value in asdict(cameras).items() if value}
+    return {"camera": camera, "min_score": min_score}

@@ -9,8 +9,24 @@ class InputError(MonoliftError, ValueError):
     """The caller's file, image, camera or option is at fault. Trying again will not help."""
 
 
+class NoMasksError(MonoliftError):
+    """Masks were asked of a model that was trained on boxes alone."""
+
+
 class ServerError(MonoliftError):
     """The server could not be started or reached, or failed through no fault of the caller."""
+
+
+class OverloadError(ServerError):
+    """The server refused the request for lack of room. A later try may succeed."""
+
+
+class OutageError(ServerError):
+    """The server could not be reached, or is starting or stopping. A later try may succeed."""
+
+
+class DeadlineError(ServerError):
+    """No answer came in time."""
 
 
 class ParityError(MonoliftError):

@@ -1,14 +1,18 @@
 """The whole way from bytes to a `Scene`, in this process. The Triton model calls it too."""
 
+from contextlib import AbstractContextManager, nullcontext
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
+from monolift.core import images
 from monolift.core.camera import Camera
 from monolift.core.description import DEFAULT_MODEL
-from monolift.core.detecting import Detecting
+from monolift.core.detecting import Detecting, Request
+from monolift.core.errors import InputError
 from monolift.core.scene import Scene
+from monolift.core.view import usual_sizes
 from monolift.serving.preprocess import prepare
 from monolift.serving.runtime import Runtime
 
@@ -20,16 +24,28 @@ class Detector(Detecting):
         self.description = self._runtime.description
 
     def warm_up(self) -> None:
-        """Compile and run every input size now, so that no caller waits for it later."""
-        for width, height in self.description.input_sizes:
-            self.detect(
-                np.zeros((height, width, 3), np.uint8), Camera.from_fov(60, (width, height))
-            )
-
-    def _detect(self, image: bytes, camera: Camera, min_score: float | None) -> Scene:
+        """Compile and run the usual input sizes now, so that no caller waits for it later."""
         description = self.description
-        view, inputs = prepare(image, camera, description.input_sizes)
-        outputs = {name: batch[0] for name, batch in self._runtime(inputs).items()}
-        return view.scene(
-            outputs, description, description.min_score if min_score is None else min_score
-        )
+        for width, height in usual_sizes(description.input_sizes):
+            ramp = np.linspace(0, 255, width * height).astype(np.uint8).reshape(height, width)
+            image, camera = images.encoded(ramp), Camera.from_fov(60, (width, height))
+            outputs = self._runtime(prepare(image, camera, description.input_sizes)[1])
+            if not all(np.isfinite(column).all() for column in outputs.values()):
+                raise InputError(f"The model {description.name} gives NaNs. Export it again.")
+            self.answer(Request(image, camera, masks=True))
+
+    def answer(self, request: Request, turn: AbstractContextManager[None] | None = None) -> Scene:
+        """`turn` is held while the network runs, so that a server can order its requests."""
+        description = self.description
+        masks = request.masks and bool(description.labels)
+        view, inputs = prepare(request.image, request.camera, description.input_sizes)
+        with turn or nullcontext():
+            outputs = {name: batch[0] for name, batch in self._runtime(inputs, masks).items()}
+        scene = view.scene(outputs, description, request.camera is not None)
+        if masks:
+            from monolift.serving import fusion  # Numba is slow to import.
+
+            scene = fusion.with_masks(scene, fusion.fuse(view, outputs, description), description)
+        if request.min_score is None:
+            return scene.best(description.min_score, with_segmented=True)
+        return scene.best(request.min_score)

@@ -8,18 +8,21 @@ import numpy as np
 from monolift.core import images
 from monolift.core.boxes import Array
 from monolift.core.camera import Camera
-from monolift.core.view import View, fit
+from monolift.core.view import View, assumed_camera, fit
 
 # A lens bends slowly, so its map is worked out this many pixels apart and interpolated.
 _MAP_STEP = 8
 
 
 def prepare(
-    image: bytes, camera: Camera, input_sizes: tuple[tuple[int, int], ...]
+    image: bytes, camera: Camera | None, input_sizes: tuple[tuple[int, int], ...]
 ) -> tuple[View, dict[str, Array]]:
     """The view, and a batch of one."""
     with images.opened(image) as file:
-        view = fit(camera.for_image(images.upright_size(file)), input_sizes)
+        size = images.upright_size(file)
+        view = fit(
+            camera.for_image(size) if camera else assumed_camera(size, input_sizes), input_sizes
+        )
         pixels = np.asarray(images.upright_pixels(file, at_least=_detail(view)))
     size = view.target.image_size
     if view.is_resize:

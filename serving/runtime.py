@@ -10,7 +10,6 @@ from openvino.frontend import FrontEndManager, GeneralFailure, OpConversionFailu
 from monolift.core.boxes import Array
 from monolift.core.description import METADATA_KEY, Description
 from monolift.core.errors import InputError
-from monolift.core.scene import COLUMNS
 
 # Left to itself, OpenVINO would lift boxes in bfloat16, which rounds 40 m to a quarter of a metre.
 _SETTINGS = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
@@ -31,16 +30,20 @@ class Runtime:
         except (RuntimeError, GeneralFailure, OpConversionFailure):
             text = None
         self.description = Description.from_json(text, path)
-        self._requests: dict[tuple[int, ...], openvino.InferRequest] = {}
+        self._requests: dict[tuple[tuple[int, ...], bool], openvino.InferRequest] = {}
         self._turn = threading.Lock()
 
-    def __call__(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        shape = inputs["image"].shape
+    def __call__(self, inputs: Mapping[str, Array], masks: bool = False) -> dict[str, Array]:
+        """Without `masks`, the graph is cut down to what the boxes need."""
+        key, names = (inputs["image"].shape, masks), self.description.outputs(masks)
         with self._turn:
-            if shape not in self._requests:
+            if key not in self._requests:
                 graph = self._graph.clone()
+                for result in graph.get_results():
+                    if result.output(0).get_names().isdisjoint(names):
+                        graph.remove_result(result)
                 graph.reshape({name: list(value.shape) for name, value in inputs.items()})
                 compiled = self._core.compile_model(graph, "CPU", _SETTINGS)
-                self._requests[shape] = compiled.create_infer_request()
-            outputs = self._requests[shape].infer(dict(inputs), share_inputs=True)
-        return {name: outputs[name] for name in COLUMNS}
+                self._requests[key] = compiled.create_infer_request()
+            outputs = self._requests[key].infer(dict(inputs), share_inputs=True)
+        return {name: outputs[name] for name in names}

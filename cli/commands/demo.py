@@ -29,6 +29,7 @@ def demo(
     from monolift.client.metrics.kitti import evaluate_kitti
     from monolift.client.metrics.kitti_files import scene_pairs
     from monolift.client.tables import ap_table
+    from monolift.core.detecting import Request
     from monolift.core.generated.street import write_kitti
     from monolift.core.kitti.folder import list_frames, split_file
     from monolift.serving.launcher import serving
@@ -51,7 +52,8 @@ def demo(
             for image, camera, path in zip(
                 shown, cameras, drawing.picture_paths(shown, out), strict=False
             ):
-                drawing.save(drawing.draw(image, camera, client.detect(image, camera)), path)
+                scene = client.answer(Request.of(image, camera, None, masks=True))
+                drawing.save(drawing.draw(image, camera, scene), path)
         Console().print(ap_table(evaluate_kitti(scene_pairs(chosen, scenes))))
 
     median, slow = 1000 * np.percentile(seconds, [50, 95])

@@ -10,6 +10,7 @@ from PIL import ExifTags, Image
 
 from monolift import Camera, Detector, InputError
 from monolift.core.generated.street import CLASSES, STREET_CAMERA, generate
+from monolift.model.examples import Example
 from monolift.model.inference import network_inputs
 from monolift.serving.preprocess import prepare
 from tests.helpers import recall
@@ -48,7 +49,7 @@ def test_near_cars_are_placed_in_the_callers_frame(detector, camera):
 
 
 def test_serving_feeds_the_network_what_training_did(detector, frames):
-    view, expected = network_inputs(frames[0], detector.description)
+    view, expected = network_inputs(Example(frames[0].image, frames[0]), detector.description)
     served_view, inputs = prepare(
         frames[0].image.read_bytes(), STREET_CAMERA, detector.description.input_sizes
     )
@@ -73,6 +74,32 @@ def test_every_kind_of_image_argument_gives_the_same_boxes(detector, tmp_path):
         sideways,
     ):
         assert_allclose(detector.detect(image, STREET_CAMERA).center, expected.center)
+
+
+@pytest.mark.parametrize(
+    ("mode", "form", "options"),
+    [
+        ("CMYK", "JPEG", {}),
+        ("RGB", "JPEG", {"progressive": True}),
+        ("L", "JPEG", {}),
+        ("P", "PNG", {}),
+        ("LA", "PNG", {}),
+        ("RGBA", "WEBP", {}),
+    ],
+)
+def test_ordinary_files_find_the_same_nearest_object(detector, mode, form, options):
+    expected = detector.detect(IMAGE, STREET_CAMERA)[0]
+    found = detector.detect(saved(IMAGE.convert(mode), form, **options), STREET_CAMERA, 0.05)
+    assert np.linalg.norm(found[found.has_3d].center - expected.center, axis=1).min() < 1.5
+
+
+def test_a_photos_exif_is_its_camera(detector):
+    exif = Image.Exif()
+    exif[ExifTags.IFD.Exif] = {ExifTags.Base.FocalLengthIn35mmFilm: 24}
+    photo = saved(IMAGE, "JPEG", exif=exif)
+    assert_allclose(
+        detector.detect(photo)[0].center, detector.detect(photo, STREET_CAMERA)[0].center, atol=0.1
+    )
 
 
 def test_sixteen_bit_grey_is_scaled_not_clipped(detector):
