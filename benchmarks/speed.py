@@ -18,6 +18,7 @@ from monolift import Client, Detector
 from monolift.core.description import DEFAULT_MODEL
 from monolift.core.kitti.folder import KittiFrame, list_frames
 from monolift.export.recover import recover_network
+from monolift.model.examples import Example
 from monolift.model.inference import network_inputs, run_network
 from monolift.model.network import Network
 from monolift.serving.launcher import serving
@@ -37,18 +38,25 @@ def each(work: Callable[[int], object]) -> Contender:
 def ours(frames: Sequence[KittiFrame], client: Client) -> dict[str, Contender]:
     requests = [(frame.image, frame.calibration().camera) for frame in frames]
     network, runtime, detector = recover_network(DEFAULT_MODEL), Runtime(DEFAULT_MODEL), Detector()
-    inputs = [network_inputs(frame, network.description)[1] for frame in frames]
+    inputs = [
+        network_inputs(Example(frame.image, frame), network.description)[1] for frame in frames
+    ]
     # As timm and most training code leave a network. Its weights do not change its speed.
     plain = Network(network.description).eval()
     plain.backbone.register_forward_pre_hook(lambda _, images: images[0].contiguous())
     return {
         SERVICE: each(lambda i: client.detect(*requests[i])),
+        "Service, one at a time, with masks": each(
+            lambda i: client.detect(*requests[i], masks=True)
+        ),
         "Service, detect_many": lambda ids: list(client.detect_many(requests[i] for i in ids)),
         "Detector, one at a time": each(lambda i: detector.detect(*requests[i])),
         "Our bare network, OpenVINO int8": each(lambda i: runtime(inputs[i])),
-        "PyTorch eager float32, default layout": each(lambda i: run_network(plain, inputs[i])),
+        "PyTorch eager float32, default layout": each(
+            lambda i: run_network(plain, inputs[i], masks=False)
+        ),
         "PyTorch eager float32, channels-last, norms folded": each(
-            lambda i: run_network(network, inputs[i])
+            lambda i: run_network(network, inputs[i], masks=False)
         ),
     }
 

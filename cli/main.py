@@ -5,12 +5,24 @@ import warnings
 
 import typer
 
-from monolift.commands import demo, detect, evaluate, export, score, serve, train
+from monolift.commands import (
+    audit,
+    bench,
+    demo,
+    detect,
+    evaluate,
+    evaluate_masks,
+    export,
+    label,
+    score,
+    serve,
+    train,
+)
 from monolift.core.errors import MonoliftError
 
 # The extra that brings each optional package.
 _EXTRAS = {
-    "local": ("openvino", "cv2"),
+    "local": ("openvino", "cv2", "numba"),
     "serve": ("pytriton",),
     "train": ("torch", "torchvision", "timm", "safetensors", "tensorboardX"),
     "export": ("onnx", "onnxscript", "onnxruntime", "nncf"),
@@ -27,15 +39,33 @@ def _group(summary: str) -> typer.Typer:
     )
 
 
-app = _group("Metric 3D boxes from one street image and its camera.")
-for command in (demo.demo, serve.serve, detect.detect, score.score, train.train, export.export):
+app = _group("Metric 3D boxes and a panoptic map from one street image and its camera.")
+for command in (
+    demo.demo,
+    serve.serve,
+    detect.detect,
+    score.score,
+    train.train,
+    label.label,
+    export.export,
+    audit.audit,
+    bench.bench,
+):
     app.command()(command)
 evaluations = _group("Score results against labels.")
-evaluations.command()(evaluate.kitti)
+for metric in (
+    evaluate.kitti,
+    evaluate.nuscenes,
+    evaluate_masks.panoptic,
+    evaluate_masks.semantic,
+    evaluate_masks.instances,
+):
+    evaluations.command()(metric)
 app.add_typer(evaluations, name="eval")
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     # Pillow warns of an image that our own limit is about to refuse.
     warnings.filterwarnings("ignore", message="Image size .* exceeds limit")
     try:

@@ -1,20 +1,18 @@
-"""The gRPC client."""
+"""The blocking gRPC client."""
 
-from tritonclient.grpc import InferenceServerClient, InferenceServerException, InferInput
-from tritonclient.utils import np_to_triton_dtype
+import time
 
-from monolift.core import wire
-from monolift.core.camera import Camera
-from monolift.core.detecting import Detecting
-from monolift.core.errors import InputError, ServerError
+import grpc
+from tenacity import Retrying
+from tritonclient.grpc import service_pb2
+
+from monolift.client.transport import Transport
+from monolift.core.detecting import Detecting, Request
 from monolift.core.scene import Scene
 
 
-class Client(Detecting):
-    def __init__(self, server: str = "localhost:8001", timeout: float = 30.0) -> None:
-        """`timeout` is each request's deadline, in seconds."""
-        self.server, self.timeout = server, timeout
-        self._triton = InferenceServerClient(server)
+class Client(Transport, Detecting):
+    _grpc = grpc
 
     def __enter__(self) -> "Client":
         return self
@@ -23,35 +21,18 @@ class Client(Detecting):
         self.close()
 
     def close(self) -> None:
-        self._triton.close()
+        for replica in self._replicas:
+            replica.channel.close()
 
-    def _detect(self, image: bytes, camera: Camera, min_score: float | None) -> Scene:
-        inputs = [
-            InferInput(name, tensor.shape, np_to_triton_dtype(tensor.dtype)).set_data_from_numpy(
-                tensor
-            )
-            for name, tensor in wire.encode_request(image, camera, min_score).items()
-        ]
-        try:
-            reply = self._triton.infer(wire.MODEL_NAME, inputs, client_timeout=self.timeout)
-        except InferenceServerException as error:
-            raise self._explained(error) from None
-        return wire.decode_reply({name: reply.as_numpy(name) for name in wire.OUTPUTS})
+    def check(self, seconds: float = 2.0) -> None:
+        """Fails unless a replica can be reached. A call would wait for one until its deadline."""
+        for attempt in Retrying(**self._policy(seconds)):
+            with attempt, self._replica() as stub:
+                stub.ServerLive(service_pb2.ServerLiveRequest(), timeout=self.timeout)
 
-    def _explained(self, error: InferenceServerException) -> InputError | ServerError:
-        status, message = (
-            error.status().removeprefix("StatusCode."),
-            " ".join(error.message().split()),
-        )
-        if status == "INVALID_ARGUMENT":
-            return InputError(message)
-        if status == "DEADLINE_EXCEEDED":
-            return ServerError(
-                f"{self.server} gave no answer in {self.timeout:g} s. Check its load."
-            )
-        if status == "UNAVAILABLE":
-            cause = message.rpartition(": ")[2].rstrip(".")
-            return ServerError(
-                f"{self.server} is unavailable ({cause}). Check that `monolift serve` runs there."
-            )
-        return ServerError(f"{self.server} failed with {status}: {message}")
+    def answer(self, request: Request) -> Scene:
+        message, deadline = self._message(request), time.monotonic() + self.timeout
+        for attempt in Retrying(**self._policy(self._retry_seconds)):
+            with attempt, self._replica() as stub:
+                reply = stub.ModelInfer(message, timeout=deadline - time.monotonic())
+        return self._scene(reply)

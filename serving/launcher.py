@@ -1,160 +1,164 @@
-"""Starts Triton on a generated repository, and takes every process of it down again."""
+"""Runs Triton on a generated repository, restarts it when it fails, and takes it down again."""
 
-import ctypes
-import ipaddress
-import os
-import secrets
-import signal
 import socket
-import subprocess
 import sys
 import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from concurrent.futures import Future
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, NoReturn
+from typing import NoReturn
 
-from tritonclient.grpc import InferenceServerClient, InferenceServerException
-
-from monolift.core import wire
 from monolift.core.description import DEFAULT_MODEL
-from monolift.core.errors import InputError, ServerError
+from monolift.core.errors import ServerError
+from monolift.serving import probes, updates
+from monolift.serving.listening import Listening
+from monolift.serving.pulse import last_beat
 from monolift.serving.repository import write_repository
 from monolift.serving.runtime import Runtime
+from monolift.serving.triton_process import DRAIN_SECONDS, TritonProcess
 from monolift.serving.triton_wheel import TritonWheel
 
-_START_SECONDS, _DRAIN_SECONDS = 180, 20
-_PR_SET_PDEATHSIG = 1
-# Logged as an error on every machine without a GPU, and at every orderly stop.
-_HARMLESS = (b"CudaDriverHelper has not been initialized", b"Signal (15) received")
+# Waits are counted in ticks, so that a suspended machine does not look like a hung server.
+_TICK_SECONDS = 0.1
+_START_TICKS, _SILENT_TICKS = 1800, 100
+# It gives up after this many runs in a row that were each ready for less than this long.
+_MOST_FAILURES, _STEADY_TICKS = 4, 100
+# Long enough for a liveness probe to see it. Then a plain service manager gets its exit.
+_BROKEN_SECONDS = 60
 
 
-@dataclass(frozen=True)
 class Server:
-    address: str
-    metrics_address: str
-    model: str
-    process: "subprocess.Popen[bytes]"
+    """
+    Attributes:
+        is_ready: Whether requests are answered now.
+        is_live: False once restarting has not helped.
+    """
+
+    def __init__(
+        self, listening: Listening, served: Path, command: list[str], environment: dict[str, str]
+    ) -> None:
+        self.listening, self.model, self.is_ready, self.is_live = listening, "", False, True
+        self.address, self.metrics_address, self.probe_address = (
+            f"{listening.host}:{port}"
+            for port in (listening.grpc_port, listening.metrics_port, listening.probe_port)
+        )
+        self.served, self._start = served, lambda: TritonProcess(command, environment)
+        self.is_draining, self.stop, self.started = False, threading.Event(), Future[None]()
 
     def wait(self) -> NoReturn:
-        raise ServerError(f"Triton stopped with status {self.process.wait()}. See its log above.")
+        while self.is_live:
+            time.sleep(_TICK_SECONDS)
+        time.sleep(_BROKEN_SECONDS)
+        raise ServerError("Triton keeps failing. See its log above.")
+
+    def supervise(self) -> None:
+        failures = 0
+        try:
+            while not self.stop.is_set():
+                if (cause := self._run()) is None:
+                    return
+                if not self.started.done():
+                    raise ServerError(f"Triton {cause}. See its log above.")
+                failures = 1 if self._ticks_ready > _STEADY_TICKS else failures + 1
+                if failures == _MOST_FAILURES:
+                    raise ServerError(f"Triton {cause}, and restarting it has not helped.")
+                print(f"Triton {cause}. Restarting it.", file=sys.stderr)
+        except (ServerError, OSError) as error:
+            if self.started.done():
+                print(error, file=sys.stderr)
+            else:
+                self.started.set_exception(error)
+        finally:
+            self.is_live = self.stop.is_set()
+
+    def _run(self) -> str | None:
+        """One Triton, until it fails, which is returned, or until it is stopped."""
+        triton = self._start()
+        self.process, self._ticks_ready, earlier, silent = triton.process, 0, None, 0
+        try:
+            while not self.stop.wait(_TICK_SECONDS):
+                self._ticks_ready += self.is_ready
+                beat = last_beat(self.served.parent)
+                if triton.process.poll() is not None:
+                    return f"stopped with status {triton.process.returncode}"
+                if self.is_ready and beat is None:
+                    return "lost its Python worker"
+                earlier, silent = beat, silent + 1 if beat == earlier or not self.is_ready else 0
+                if silent > (_SILENT_TICKS if self.is_ready else _START_TICKS):
+                    return "hung"
+                if beat is not None:
+                    self._note_model(beat[1])
+                    if not self.is_ready and self._is_listening():
+                        self.is_ready, silent = True, 0
+                        if not self.started.done():
+                            self.started.set_result(None)
+            triton.drain()
+            return None
+        finally:
+            self.is_ready = False
+            triton.kill()
+
+    def _note_model(self, name: str) -> None:
+        if self.model not in ("", name):
+            print(f"Now serving {name}.", file=sys.stderr)
+        self.model = name
+
+    def _is_listening(self) -> bool:
+        host = self.listening.host.replace("0.0.0.0", "127.0.0.1")
+        with socket.socket() as grpc, socket.socket() as metrics:
+            ports = ((grpc, self.listening.grpc_port), (metrics, self.listening.metrics_port))
+            return not any(probe.connect_ex((host, port)) for probe, port in ports)
 
 
 @contextmanager
 def serving(
-    model: Path | None = None,
-    host: str = "127.0.0.1",
-    grpc_port: int = 0,
-    metrics_port: int = 0,
-    insecure: bool = False,
+    model: Path | None = None, listening: Listening | None = None, drain_seconds: float = 0
 ) -> Iterator[Server]:
-    """A warmed-up server for the length of the block. Port 0 takes any free one."""
-    wheel, model = TritonWheel(), model or DEFAULT_MODEL
-    host, grpc_port, metrics_port = _claim(host, grpc_port, metrics_port, insecure)
-    name = Runtime(model).description.name
+    """A warmed-up server for the length of the block. It follows changes to the file `model`.
+
+    Args:
+        drain_seconds: At the end, how long it stays open but unready, for balancers to notice.
+    """
+    wheel, listening = TritonWheel(), (listening or Listening()).claimed()
+    source = model or DEFAULT_MODEL
+    first = updates.signature(source)
+    Runtime(source)  # Its error is clearer than Triton's.
     with tempfile.TemporaryDirectory(prefix="monolift-") as folder:
         repository, backends = Path(folder, "models"), Path(folder, "backends")
-        write_repository(repository, model)
+        served = write_repository(repository, source)
         wheel.write_backends(backends)
-        options = {
+        options = listening.triton_options() | {
             "model-repository": repository,
             "backend-directory": backends,
-            "grpc-address": host,
-            "grpc-port": grpc_port,
-            "metrics-address": host,
-            "metrics-port": metrics_port,
-            "allow-http": "false",
             "allow-gpu-metrics": "false",
             "pinned-memory-pool-byte-size": 0,
-            # These let a caller read or write the server's memory and files. No one has the key.
-            "grpc-restricted-protocol": f"shared-memory,trace,logging:key={secrets.token_hex(16)}",
-            "exit-timeout-secs": _DRAIN_SECONDS,
+            "exit-timeout-secs": DRAIN_SECONDS,
             "log-info": "false",
             "log-warning": "false",
         }
         command = [str(wheel.binary), "--disable-auto-complete-config"]
         command += [f"--{option}={value}" for option, value in options.items()]
-        with _process_group(command, wheel.environment()) as process:
-            server = Server(f"{host}:{grpc_port}", f"{host}:{metrics_port}", name, process)
-            _wait_until_ready(server)
-            yield server
-
-
-def _claim(host: str, grpc_port: int, metrics_port: int, insecure: bool) -> tuple[str, int, int]:
-    """The host as an IPv4 address, and two ports that are free on it."""
-    try:
-        address = socket.gethostbyname(host)
-        if not (insecure or ipaddress.ip_address(address).is_loopback):
-            raise InputError(
-                f"On {host}, other machines could call the server, with no TLS and no login. "
-                "Add --insecure if you trust the network."
-            )
-        with (
-            socket.create_server((address, grpc_port)) as grpc,
-            socket.create_server((address, metrics_port)) as metrics,
-        ):
-            return address, grpc.getsockname()[1], metrics.getsockname()[1]
-    except OSError as error:
-        raise ServerError(
-            f"Cannot listen on {host}: {error.strerror}. "
-            "Change --host, --grpc-port or --metrics-port."
-        ) from None
-
-
-@contextmanager
-def _process_group(
-    command: list[str], environment: dict[str, str]
-) -> Iterator["subprocess.Popen[bytes]"]:
-    prctl = ctypes.CDLL(None).prctl
-    process = subprocess.Popen(
-        command,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        # Ctrl-C must reach only this process: a stub that gets it drops the requests it holds.
-        start_new_session=True,
-        # If this process is killed outright, the kernel still tells Triton to stop.
-        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
-    )
-    relay = threading.Thread(target=_relay, args=[process.stdout], daemon=True)
-    relay.start()
-    try:
-        yield process
-    finally:
-        try:
-            process.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_DRAIN_SECONDS + 5)
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-            relay.join()
-
-
-def _relay(log: IO[bytes]) -> None:
-    with log:
-        for line in log:
-            if not any(notice in line for notice in _HARMLESS):
-                sys.stderr.write(line.decode(errors="replace"))
-
-
-def _wait_until_ready(server: Server) -> None:
-    deadline = time.monotonic() + _START_SECONDS
-    # By default gRPC waits ever longer between tries, and would send them through a proxy.
-    channel = [("grpc.initial_reconnect_backoff_ms", 100), ("grpc.max_reconnect_backoff_ms", 100)]
-    with InferenceServerClient(
-        server.address, channel_args=[*channel, ("grpc.enable_http_proxy", 0)]
-    ) as probe:
-        while time.monotonic() < deadline:
-            if server.process.poll() is not None:
-                server.wait()
-            with suppress(InferenceServerException):
-                if probe.is_model_ready(wire.MODEL_NAME, client_timeout=1):
-                    return
-            time.sleep(0.05)
-    raise ServerError(f"Triton was not ready after {_START_SECONDS} s. See its log above.")
+        server = Server(listening, served, command, wheel.environment())
+        checks = {
+            "/livez": lambda: server.is_live,
+            "/readyz": lambda: server.is_ready and not server.is_draining,
+        }
+        supervisor = threading.Thread(target=server.supervise, daemon=True)
+        with probes.answering(listening.host, listening.probe_port, checks):
+            supervisor.start()
+            try:
+                server.started.result()
+                if model is not None:
+                    watched = (source, served, first, server.stop)
+                    threading.Thread(target=updates.watch, args=watched, daemon=True).start()
+                yield server
+            finally:
+                try:
+                    server.is_draining = True
+                    time.sleep(drain_seconds if server.is_ready else 0)
+                finally:
+                    server.stop.set()
+                    supervisor.join()

@@ -11,6 +11,7 @@ from monolift.core import wire
 
 MODEL_FILE = "network.onnx"
 _TYPES: dict[type, int] = {
+    np.bool_: schema.TYPE_BOOL,
     np.uint8: schema.TYPE_UINT8,
     np.int32: schema.TYPE_INT32,
     np.float32: schema.TYPE_FP32,
@@ -18,7 +19,8 @@ _TYPES: dict[type, int] = {
 }
 
 
-def write_repository(folder: Path, model: Path) -> None:
+def write_repository(folder: Path, model: Path) -> Path:
+    """Returns the copy of `model` that is served."""
     version = folder / wire.MODEL_NAME / "1"
     version.mkdir(parents=True)
     shutil.copyfile(model, version / MODEL_FILE)
@@ -34,3 +36,4 @@ def write_repository(folder: Path, model: Path) -> None:
     for name, (dtype, shape) in wire.OUTPUTS.items():
         config.output.add(name=name, data_type=_TYPES[dtype], dims=shape)
     (version.parent / "config.pbtxt").write_text(text_format.MessageToString(config))
+    return version / MODEL_FILE

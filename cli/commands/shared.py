@@ -1,11 +1,13 @@
 """Options and wiring that several commands share."""
 
+import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-from typer import Option
+from typer import Exit, Option
 
 from monolift.core.errors import InputError
 
@@ -16,17 +18,29 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 
 Server = Annotated[
-    str | None, Option(metavar="HOST:PORT", help="Call this server instead of running a model.")
+    str | None, Option(metavar="HOST:PORT", help="Call this server, or several with commas.")
 ]
+TlsCa = Annotated[
+    Path | None, Option(envvar="MONOLIFT_TLS_CA", help="Who signed the server's certificate.")
+]
+TlsCert = Annotated[
+    Path | None, Option(envvar="MONOLIFT_TLS_CERT", help="Your certificate, for mutual TLS.")
+]
+TlsKey = Annotated[Path | None, Option(envvar="MONOLIFT_TLS_KEY", help="Its private key.")]
 Model = Annotated[Path | None, Option(help="An ONNX model to use instead of the shipped one.")]
-Calib = Annotated[Path | None, Option(help="A KITTI calibration file.")]
+Calib = Annotated[Path | None, Option(help="A KITTI, OpenCV, ROS or JSON calibration.")]
 Focal = Annotated[float | None, Option(metavar="PX", help="The focal length in pixels.")]
 Fov = Annotated[float | None, Option(metavar="DEG", help="The horizontal field of view.")]
+Pitch = Annotated[float | None, Option(metavar="DEG", help="How far the camera looks down.")]
+Roll = Annotated[float | None, Option(metavar="DEG", help="How far it is turned clockwise.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON on stdout.")]
 
 
 @contextmanager
-def open_detector(server: str | None, model: Path | None) -> Iterator["Detecting"]:
+def open_detector(
+    server: str | None, model: Path | None, tls: tuple[Path | None, ...], **options: Any
+) -> Iterator["Detecting"]:
+    """`tls` is the authority, certificate and key. It and `options` are for a client."""
     if server is None:
         from monolift.serving.detector import Detector
 
@@ -34,7 +48,8 @@ def open_detector(server: str | None, model: Path | None) -> Iterator["Detecting
     elif model is None:
         from monolift.client.client import Client
 
-        with Client(server) as client:
+        with Client(server, tls_ca=tls[0], tls_cert=tls[1], tls_key=tls[2], **options) as client:
+            client.check()
             yield client
     else:
         raise InputError("A server runs its own model. Give --server or --model, not both.")
@@ -66,3 +81,15 @@ def with_progress(items: Iterable[Item], total: int, title: str) -> Iterable[Ite
     return track(
         items, title, total, console=console, transient=True, disable=quiet, refresh_per_second=2
     )
+
+
+def report_results(results: Iterable[Path | InputError], total: int, verb: str, out: Path) -> None:
+    """Prints each failure as it comes and a count at the end, and exits with the job's status."""
+    started, failed = time.perf_counter(), 0
+    for result in with_progress(results, total, "Working"):
+        if isinstance(result, InputError):
+            print(f"Error: {result}", file=sys.stderr)
+            failed += 1
+    done, seconds = total - failed, time.perf_counter() - started
+    print(f"{verb} {done} of {total} frames into {out}, {done / seconds:.1f} a second.")
+    raise Exit(int(failed > 0))

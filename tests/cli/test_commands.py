@@ -70,7 +70,9 @@ def test_detect_prints_json_and_draws(frames, tmp_path):
     lines = [json.loads(line) for line in result.stdout.splitlines()]
     assert [line["image"] for line in lines] == [str(first), str(second)]
     assert {"label", "score", "box2d", "center", "size", "yaw"} < set(lines[0]["objects"][0])
-    assert [Image.open(path).height for path in tmp_path.iterdir()] == [540, 540]
+    assert [Image.open(path).height >= 540 for path in tmp_path.iterdir()] == [True, True]
+    cars = [segment for segment in lines[0]["segments"] if segment["label"] == "car"]
+    assert {lines[0]["objects"][segment["object"]]["label"] for segment in cars} & {"Car", "Van"}
 
 
 def test_detect_prints_a_table(frames, server):
@@ -88,10 +90,15 @@ def test_a_dead_server_is_one_line(streets, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("detect photo.jpg", "photo.jpg has no camera. Give --calib"),
+        ("detect photo.jpg", "nor a usable focal length in its EXIF. Give --calib"),
         ("detect photo.jpg --calib gone.txt", "gone.txt"),
         ("detect photo.jpg --focal 700 --fov 60", "only one"),
         ("detect photo.jpg --fov 200", "field of view"),
+        ("detect photo.jpg --fov 360", "360° panorama"),
+        ("detect photo.jpg --fov 60 --pitch 80", "Pitch and roll"),
+        ("eval panoptic . .", "holds no 'val' masks"),
+        ("eval nuscenes . photo.jpg", "photo.jpg is not valid JSON"),
+        ("audit", "Give ANNOTATIONS"),
         ("detect gone.jpg --fov 60", "gone.jpg"),
         ("serve --model photo.jpg --grpc-port 0 --metrics-port 0", "not a Monolift model"),
         ("score . --split val --format kitti --out out", "image_2"),
@@ -112,3 +119,52 @@ def test_the_demo_finds_generated_cars_and_says_that_they_are_generated(tmp_path
     assert float(re.search(r"Car +0.7 +2D +\S+ +(\S+)", result.stdout)[1]) > 70
     assert "30 generated scenes" in result.stdout and "Latency" in result.stdout
     assert len(list((tmp_path / "demo-output").glob("*.jpg"))) == 8
+
+
+def test_real_masks_through_triton_reach_their_scores(real_data, server, tmp_path):
+    truth = real_data / "kitti-semantics-val"
+    run(
+        "score",
+        truth,
+        "--format",
+        "panoptic",
+        "--out",
+        tmp_path,
+        "--server",
+        server.address,
+        check=True,
+    )
+    scores = json.loads(
+        run("eval", "panoptic", truth, tmp_path, "--min-frames", 8, "--json").stdout
+    )
+    assert sum(row["frames"] >= 8 for row in scores["classes"].values()) == 15
+    assert scores["miou"] >= 60 and scores["pq"] >= 40
+    annotations = json.loads((tmp_path / "panoptic.json").read_text())["annotations"]
+    segments = [segment for image in annotations for segment in image["segments_info"]]
+    assert all(("object" in segment) == (segment["category_id"] >= 24) for segment in segments)
+
+
+def test_the_default_model_is_scored_on_vistas_photos(real_data, tmp_path):
+    truth = real_data / "vistas-sample"
+    run("score", truth, "--format", "panoptic", "--out", tmp_path, check=True)
+    classes = json.loads(run("eval", "semantic", truth, tmp_path, "--json").stdout)["classes"]
+    assert len(classes) == 19 and min(classes[name]["iou"] for name in ("road", "sky")) > 60
+
+
+def test_a_photo_without_a_camera_is_drawn_with_masks_and_no_3d_boxes(frames, tmp_path):
+    photo = shutil.copy(frames[1].image, tmp_path / "photo.jpg")
+    result = run("detect", photo, "--draw", tmp_path, "--json", check=True)
+    assert "no camera, so no 3D boxes" in result.stderr
+    assert {found["has_3d"] for found in json.loads(result.stdout)["objects"]} == {False}
+    assert (tmp_path / "photo.boxes.jpg").exists()
+
+
+def test_bench_accounts_for_every_request(server):
+    def bench(*options):
+        return json.loads(
+            run("bench", "--server", server.address, "--seconds", 1, "--json", *options).stdout
+        )
+
+    closed, flooded = bench("--concurrency", 2), bench("--rate", 400)
+    assert closed["sent"] == closed["answered"] > 0 and closed["p50_ms"] <= closed["p99_ms"]
+    assert flooded["sent"] == flooded["answered"] + flooded["refused"] == 400

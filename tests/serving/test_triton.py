@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -12,12 +13,14 @@ import numpy as np
 import psutil
 import pytest
 from numpy.testing import assert_array_equal
+from PIL import Image
 from tritonclient.grpc import InferenceServerClient, InferenceServerException, InferInput
 
-from monolift import Camera, Client, InputError, ServerError
+from monolift import Camera, Client, DeadlineError, InputError
+from monolift.core import wire
 from monolift.core.generated.street import STREET_CAMERA
 from monolift.core.scene import COLUMNS
-from tests.helpers import COMMAND, error_line, eventually, run
+from tests.helpers import COMMAND, error_line, eventually, probe, run
 
 
 def test_client_and_detector_give_the_same_scenes(client, detector, frames):
@@ -25,9 +28,30 @@ def test_client_and_detector_give_the_same_scenes(client, detector, frames):
     for remote, local in zip(
         client.detect_many(requests), detector.detect_many(requests), strict=True
     ):
+        assert remote.panoptic is None
         assert len(remote) and (remote.classes, remote.model) == (local.classes, local.model)
         for column in COLUMNS:
             assert_array_equal(getattr(remote, column), getattr(local, column))
+
+
+def test_masks_arrive_as_they_were_made_with_or_without_a_camera(client, detector, frames):
+    for camera in (STREET_CAMERA, None):
+        remote, local = (x.detect(frames[1].image, camera, masks=True) for x in (client, detector))
+        found = remote.panoptic
+        assert found.labels == local.panoptic.labels and len(found.labels) == 19
+        for column in ("segment_map", "segment_class", "segment_box", "segment_score"):
+            assert_array_equal(getattr(found, column), getattr(local.panoptic, column))
+        assert found.is_thing.any() and ((found.segment_box >= 0) == found.is_thing).all()
+        assert remote.has_3d.any() == (camera is not None)
+    with pytest.raises(InputError, match="need a camera"):
+        client.detect(frames[1].image)
+
+
+def test_a_22_megapixel_photo_gets_its_map_in_a_small_reply(server, client, frames, tmp_path):
+    Image.open(frames[1].image).resize((5760, 3840)).save(photo := tmp_path / "large.jpg")
+    scene = client.detect(photo, masks=True)
+    assert scene.panoptic.segment_map.shape == (3840, 5760) and len(scene.panoptic) > 2
+    assert wire.encode_reply(scene)["segment_runs"].size < 2**20
 
 
 def test_a_scene_may_be_empty_and_a_request_over_4_mib(client):
@@ -47,7 +71,15 @@ def test_one_bad_request_fails_no_other(client, frames):
 
 
 @pytest.mark.parametrize(
-    "camera", [b"", b"[1]", b"\xff", b'{"fx": 1}', b'{"fx": "a", "fy": 1, "cx": 1, "cy": 1}']
+    "camera",
+    [
+        b"",
+        b"[1]",
+        b"\xff",
+        b'{"fx": 1}',
+        b'{"fx": 1, "fy": 1, "cx": 1, "cy": 1, "pitch": []}',
+        b'{"fx": "a", "fy": 1, "cx": 1, "cy": 1}',
+    ],
 )
 def test_a_malformed_camera_is_the_callers_fault(server, camera):
     inputs = [
@@ -66,16 +98,16 @@ def test_the_documented_examples_run(server, frames, tmp_path, monkeypatch, caps
     (tmp_path / "street.jpg").write_bytes(frames[1].image.read_bytes())
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert len(examples) == 2
+    assert len(examples) == 4
     for example in examples:
         exec(example.replace("localhost:8001", server.address), {})
-        assert "Car" in capsys.readouterr().out
+        assert "car" in capsys.readouterr().out.lower()
 
 
 def test_a_missed_deadline_is_named(server, frames):
     with (
         Client(server.address, timeout=0.001) as hasty,
-        pytest.raises(ServerError, match="no answer"),
+        pytest.raises(DeadlineError, match="no answer"),
     ):
         hasty.detect(frames[0].image, STREET_CAMERA)
 
@@ -91,9 +123,16 @@ def test_it_listens_on_loopback_only_and_keeps_its_controls(server):
         in urlopen(f"http://{server.metrics_address}/metrics").read()
     )
     with InferenceServerClient(server.address) as triton:
-        for call in (triton.get_system_shared_memory_status, triton.get_log_settings):
+        key = re.search(r":(\w+)=(\w+)", " ".join(server.process.args).partition("restricted")[2])
+        leaked = {f"triton-grpc-protocol-{key[1].lower()}": key[2]}
+        for call in (
+            triton.get_system_shared_memory_status,
+            triton.get_log_settings,
+            triton.get_trace_settings,
+            partial(triton.unload_model, "monolift"),
+        ):
             with pytest.raises(InferenceServerException, match="restricted"):
-                call()
+                call(headers=leaked)
     assert "--insecure" in error_line(run("serve", "--host", "0.0.0.0"))
 
 
@@ -104,19 +143,24 @@ def test_a_taken_port_is_one_line(server):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_stopping_leaves_no_process(stop, frames, tmp_path):
     command = [*COMMAND, "serve", "--grpc-port", "0", "--metrics-port", "0"]
+    command += ["--drain-seconds", "1"]
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
         try:
-            address = re.search(r"gRPC at (\S+),", process.stdout.readline())[1]
+            address, probes = re.search(
+                r"gRPC at (\S+),.*http://(\S+)/", process.stdout.readline()
+            ).groups()
             children = psutil.Process(process.pid).children(recursive=True)
             assert {"tritonserver"} < {child.name() for child in children}
-            with Client(address) as client, ThreadPoolExecutor(8) as pool:
+            with Client(address, retry=False) as client, ThreadPoolExecutor(8) as pool:
                 calls = [
                     pool.submit(client.detect, frames[0].image, STREET_CAMERA) for _ in range(8)
                 ]
                 calls[0].result()
                 process.send_signal(stop)
                 if stop != signal.SIGKILL:
+                    eventually(lambda: probe(probes, "readyz") == 503)
+                    assert probe(probes, "livez") == 200
                     assert all(len(call.result()) for call in calls), (
                         "accepted requests are answered"
                     )

@@ -1,0 +1,59 @@
+"""One run of `tritonserver`, with every process that it starts."""
+
+import ctypes
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+DRAIN_SECONDS = 20
+_PR_SET_PDEATHSIG = 1
+# Logged as an error on every machine without a GPU, and at every orderly stop.
+_HARMLESS = (b"CudaDriverHelper has not been initialized", b"Signal (15) received")
+
+
+class TritonProcess:
+    """Start and stop it on one thread: the kernel ends it when that thread ends."""
+
+    def __init__(self, command: list[str], environment: dict[str, str]) -> None:
+        prctl = ctypes.CDLL(None).prctl
+        self._region = f"monolift-{secrets.token_hex(8)}-"
+        self.process = subprocess.Popen(
+            [*command, f"--backend-config=python,shm-region-prefix-name={self._region}"],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            # Ctrl-C must reach only this process: a stub that gets it drops the requests it holds.
+            start_new_session=True,
+            # If this process is killed outright, the kernel still tells Triton to stop.
+            preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
+        )
+        self._relay = threading.Thread(target=_relay, args=[self.process.stdout], daemon=True)
+        self._relay.start()
+
+    def drain(self) -> None:
+        """Lets it answer what it has accepted."""
+        self.process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(DRAIN_SECONDS + 5)
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        self._relay.join()
+        for region in Path("/dev/shm").glob(f"{self._region}*"):  # It may hold callers' images.
+            region.unlink(missing_ok=True)
+
+
+def _relay(log: IO[bytes]) -> None:
+    with log:
+        for line in log:
+            if not any(notice in line for notice in _HARMLESS):
+                sys.stderr.write(line.decode(errors="replace"))
