@@ -59,6 +59,14 @@ class DeepLabContext(nn.Module):
         return levels[0] + _doubled(self.pyramid(levels[1]))
 
 
+def _shares(level: Tensor, axis: int, bins: int) -> Tensor:
+    """(bins, cells) weights that average an axis. Adaptive pooling exports for one size only."""
+    cells = level.shape[axis]
+    edges = torch.arange(cells + 1, device=level.device).float() * bins / cells
+    inside = (edges - torch.arange(bins, device=level.device)[:, None]).clamp(0, 1)
+    return inside[:, 1:] - inside[:, :-1]
+
+
 class PspContext(nn.Module):
     BINS = (1, 2, 3, 6)
 
@@ -70,7 +78,7 @@ class PspContext(nn.Module):
     def forward(self, levels: list[Tensor]) -> Tensor:
         level = levels[1]
         pooled = (
-            part(functional.adaptive_avg_pool2d(level, bins))
+            part(_shares(level, 2, bins) @ level @ _shares(level, 3, bins).T)
             for part, bins in zip(self.bins, self.BINS, strict=True)
         )
         spread = (functional.interpolate(x, level.shape[2:], mode="bilinear") for x in pooled)
