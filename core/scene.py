@@ -71,7 +71,7 @@ class Scene:
         columns = {name: getattr(self, name)[rows] for name in COLUMNS}
         return replace(self, panoptic=panoptic, **columns)
 
-    def best(self, min_score: float, with_segmented: bool = False) -> "Scene":
+    def best(self, min_score: float | Array, with_segmented: bool = False) -> "Scene":
         """The objects that reach a score, and on request all that have a segment, best first."""
         is_kept = (self.score > 0) & (self.score >= min_score)
         if with_segmented and self.panoptic is not None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from monolift.core import images
 from monolift.core.camera import Camera
-from monolift.core.description import DEFAULT_MODEL
+from monolift.core.description import DEFAULT_MODEL, MIN_SCORE_2D
 from monolift.core.detecting import Detecting, Request
 from monolift.core.errors import InputError
 from monolift.core.scene import Scene
@@ -47,5 +47,6 @@ class Detector(Detecting):
 
             scene = fusion.with_masks(scene, fusion.fuse(view, outputs, description), description)
         if request.min_score is None:
-            return scene.best(description.min_score, with_segmented=True)
+            least = np.where(scene.has_3d, description.min_score, MIN_SCORE_2D)
+            return scene.best(least, with_segmented=True)
         return scene.best(request.min_score)

@@ -8,14 +8,13 @@ import cv2
 import numpy as np
 
 from monolift.core.boxes import Array
-from monolift.core.description import MASK_REACH, MASK_STRIDE, Description
+from monolift.core.description import MASK_REACH, MASK_STRIDE, MIN_SCORE_2D, Description
 from monolift.core.masks.labels import VOID
 from monolift.core.masks.panoptic import NO_BOX, Panoptic
 from monolift.core.scene import COLUMNS, Scene
 from monolift.core.view import View
 from monolift.serving import kernels
 
-_MIN_SCORE = 0.3
 _MIN_OBJECT_CELLS = 4
 # Stuff with less than this share of its class's typical area is more often wrong than right.
 _MIN_SHARE_OF_TYPICAL = 0.1
@@ -30,7 +29,7 @@ def fuse(view: View, outputs: Mapping[str, Array], description: Description) -> 
     A thing that the semantic map shows and the detector missed has NO_BOX.
     """
     labels, score = description.labels, outputs["score2d"]
-    rows = np.flatnonzero(score >= _MIN_SCORE)
+    rows = np.flatnonzero(score >= MIN_SCORE_2D)
     rows = rows[np.argsort(-score[rows], kind="stable")]
     box = (outputs["box2d"][rows] + 0.5) / MASK_STRIDE - 0.5
     middle, reach = (box[:, :2] + box[:, 2:]) / 2, MASK_REACH * (box[:, 2:] - box[:, :2])

@@ -121,7 +121,7 @@ def test_the_demo_finds_generated_cars_and_says_that_they_are_generated(tmp_path
     assert len(list((tmp_path / "demo-output").glob("*.jpg"))) == 8
 
 
-def test_real_masks_through_triton_reach_their_scores(real_data, server, tmp_path):
+def test_real_masks_through_triton_keep_the_model_cards_scores(real_data, server, tmp_path):
     truth = real_data / "kitti-semantics-val"
     run(
         "score",
@@ -138,7 +138,7 @@ def test_real_masks_through_triton_reach_their_scores(real_data, server, tmp_pat
         run("eval", "panoptic", truth, tmp_path, "--min-frames", 8, "--json").stdout
     )
     assert sum(row["frames"] >= 8 for row in scores["classes"].values()) == 15
-    assert scores["miou"] >= 60 and scores["pq"] >= 40
+    assert scores["miou"] > 56 and scores["pq"] > 38
     annotations = json.loads((tmp_path / "panoptic.json").read_text())["annotations"]
     segments = [segment for image in annotations for segment in image["segments_info"]]
     assert all(("object" in segment) == (segment["category_id"] >= 24) for segment in segments)

@@ -42,6 +42,7 @@ def test_masks_arrive_as_they_were_made_with_or_without_a_camera(client, detecto
         for column in ("segment_map", "segment_class", "segment_box", "segment_score"):
             assert_array_equal(getattr(found, column), getattr(local.panoptic, column))
         assert found.is_thing.any() and ((found.segment_box >= 0) == found.is_thing).all()
+        assert set(np.flatnonzero(~remote.has_3d & (remote.score < 0.3))) <= set(found.segment_box)
         assert remote.has_3d.any() == (camera is not None)
     with pytest.raises(InputError, match="need a camera"):
         client.detect(frames[1].image)
