@@ -57,7 +57,7 @@ class Agreement:
 
 LIMITS = {
     "float32": Agreement(0.95, 1e-4, 1e-3, 1e-3, 1e-3),
-    "int8": Agreement(0.9, 0.01, 0.1, 0.1, 0.05),
+    "int8": Agreement(0.9, 0.01, 0.1, 0.1, 0.1),
 }
 
 

@@ -97,7 +97,7 @@ class Teacher:
         pixels = torch.from_numpy(sparse.paint(allowed, True)).to(like).permute(2, 0, 1)[None]
         share = functional.interpolate(pixels, (height, width), mode="bilinear", antialias=True)
         return functional.pad(
-            (share + 1e-5).log(), (0, like.shape[3] - width, 0, like.shape[2] - height)
+            share.clamp(min=1e-30).log(), (0, like.shape[3] - width, 0, like.shape[2] - height)
         )
 
     def _visible_boxes(
