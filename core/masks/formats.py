@@ -23,6 +23,8 @@ def find_masks(path: Path, part: str, split: str | None = None) -> MaskSet | Non
     if not path.exists():
         raise InputError(f"There is nothing at {path}. Check the path.")
     listed = split_file(path, split or part)
+    if split and Path(split).stem != split and not listed.is_file():
+        raise InputError(f"There is no list of images at {split}. Check --split.")
     part = split if split and not Path(split).is_file() else part
     for opener in _OPENERS if path.is_dir() else (open_coco,):
         if (masks := opener(path, part)) is not None:

@@ -163,3 +163,9 @@ def test_label_images_that_lost_their_ids_are_refused(tmp_path):
         Image.new("RGB", (16, 16), colour).save(path, form)
         with pytest.raises(InputError, match=f"0.png.*{cause}"):
             bands(tmp_path)
+
+
+def test_a_mistyped_list_is_refused_and_not_taken_for_all_images(tmp_path):
+    save(tmp_path / "semantic/0.png", [7])
+    with pytest.raises(InputError, match=r"no list of images at gone\.txt"):
+        open_masks(tmp_path, "val", "gone.txt")
