@@ -1,4 +1,4 @@
-"""The loops of panoptic fusion, which NumPy would take ten times as long over.
+"""The loops of panoptic fusion, compiled by Numba.
 
 Each cell of a coarse grid has a score on each plane. The first planes are the semantic head's
 classes, held as (rows, columns, classes). The rest are parts of objects, as (parts, rows, columns).

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from monolift.client.metrics.segments import figure
-from monolift.core.boxes import Array
+from monolift.core.boxes import Array, over_union
 from monolift.core.errors import InputError
 from monolift.core.nuscenes.classes import BICYCLE_RACK, CLASS_OF_CATEGORY, KINDS
 from monolift.core.nuscenes.tables import Box, Sample
@@ -112,7 +112,7 @@ def _errors(truth: Box, found: Box) -> list[float]:
     ours, theirs = (np.arctan2(*box.pose.rotation[1::-1, 0]) for box in (found, truth))
     return [
         float(np.linalg.norm((truth.pose.position - found.pose.position)[:2])),
-        1 - shared / (truth.size.prod() + found.size.prod() - shared),
+        1 - float(over_union(shared, truth.size.prod(), found.size.prod())),
         abs((theirs - ours + period / 2) % period - period / 2),
         float(np.linalg.norm(truth.velocity - found.velocity)),
         float(truth.attribute != found.attribute) if truth.attribute else np.nan,
