@@ -29,9 +29,10 @@ class Detector(Detecting):
         for width, height in usual_sizes(description.input_sizes):
             ramp = np.linspace(0, 255, width * height).astype(np.uint8).reshape(height, width)
             image, camera = images.encoded(ramp), Camera.from_fov(60, (width, height))
-            outputs = self._runtime(prepare(image, camera, description.input_sizes)[1])
-            if not all(np.isfinite(column).all() for column in outputs.values()):
-                raise InputError(f"The model {description.name} gives NaNs. Export it again.")
+            inputs = prepare(image, camera, description.input_sizes)[1]
+            for masks in {False, bool(description.labels)}:
+                if not all(np.isfinite(x).all() for x in self._runtime(inputs, masks).values()):
+                    raise InputError(f"The model {description.name} gives NaNs. Export it again.")
             self.answer(Request(image, camera, masks=True))
 
     def answer(self, request: Request, turn: AbstractContextManager[None] | None = None) -> Scene:

@@ -4,11 +4,13 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 from numpy.testing import assert_allclose
 from PIL import ExifTags, Image
 
 from monolift import Camera, Detector, InputError
+from monolift.core.description import DEFAULT_MODEL
 from monolift.core.generated.street import CLASSES, STREET_CAMERA, generate
 from monolift.model.examples import Example
 from monolift.model.inference import network_inputs
@@ -139,3 +141,12 @@ def test_it_loads_no_torch_and_turns_telemetry_off():
         "import os; assert os.environ['OPENVINO_TELEMETRY_OPTOUT'] == '1'"
     )
     assert subprocess.run([sys.executable, "-c", script], env={}).returncode == 0
+
+
+def test_a_model_whose_masks_alone_are_nan_fails_its_warm_up(tmp_path):
+    model = onnx.load(DEFAULT_MODEL)
+    (bias,) = (x for x in model.graph.initializer if x.name == "masks.shape.bias")
+    bias.raw_data = np.full(bias.dims, np.nan, np.float32).tobytes()
+    onnx.save(model, path := tmp_path / "broken.onnx")
+    with pytest.raises(InputError, match="NaN"):
+        Detector(path).warm_up()
