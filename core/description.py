@@ -35,6 +35,7 @@ class Description:
         parts: For each class, the labels that its mask is made of.
         typical_areas: For each label, its median share of a training image that shows it.
         input_sizes: The (width, height) canvases that images are fitted into.
+        widths: Of a narrowed ResNet, each stage's channels inside its blocks and between them.
         width: Channels of the feature pyramid.
         top_k: The most objects that one image can yield.
         min_score: The threshold for callers who give none.
@@ -49,6 +50,7 @@ class Description:
     typical_areas: tuple[float, ...] = ()
     name: str = "monolift"
     backbone: str = "resnet34.tv_in1k"
+    widths: tuple[tuple[int, ...], ...] = ()
     semantic_head: str = "seamless"
     inplace_abn: bool = False
     width: int = 128

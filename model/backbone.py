@@ -10,6 +10,8 @@ from torch.nn import functional
 from monolift.core.errors import InputError
 from monolift.model.norms import conv_block, fold_batch_norms
 
+Widths = tuple[tuple[int, ...], ...]
+
 _STRIDES = (4, 8, 16, 32)
 
 
@@ -18,13 +20,13 @@ def is_resnet(name: str) -> bool:
     return timm.models.is_model_in_modules(name, ["resnet"])
 
 
-def make_backbone(name: str, pretrained: bool) -> tuple[nn.Module, list[int]]:
+def make_backbone(name: str, pretrained: bool, widths: Widths = ()) -> tuple[nn.Module, list[int]]:
     """The backbone, and the channels of its four maps."""
     if not timm.is_model(name):
         raise InputError(f"timm has no model '{name}'. Try resnet34.tv_in1k.")
     try:
         if is_resnet(name):
-            return _resnet(name, pretrained)
+            return _resnet(name, pretrained, widths)
         strides = _extractor(name, False).feature_info.reduction()
         backbone = (_Staged if set(_STRIDES) <= set(strides) else _Plain)(name, pretrained, strides)
     except (RuntimeError, TypeError) as error:
@@ -41,8 +43,14 @@ def _normalisation(extractor: Any) -> tuple[Tensor, Tensor]:
     return mean[:, None, None], std[:, None, None]
 
 
-def _resnet(name: str, pretrained: bool) -> tuple[nn.Module, list[int]]:
-    backbone = _extractor(name, pretrained, out_indices=(1, 2, 3, 4))
+def _resnet(name: str, pretrained: bool, widths: Widths) -> tuple[nn.Module, list[int]]:
+    narrow = {"channels": [outer for _, outer in widths]} if widths else {}
+    backbone = _extractor(name, pretrained, out_indices=(1, 2, 3, 4), **narrow)
+    for stage, (inner, outer) in enumerate(widths, 1):
+        for block in backbone.get_submodule(f"layer{stage}"):
+            first = block.conv1
+            block.conv1, block.bn1, _ = conv_block(first.in_channels, inner, 3, first.stride[0])
+            block.conv2 = conv_block(inner, outer, 3)[0]
     if pretrained:
         # ImageNet's statistics beat those of a few crops, and folded norms cost no time.
         fold_batch_norms(backbone.eval())

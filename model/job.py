@@ -7,19 +7,25 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+import torch
+
 from monolift.core.description import Description
 from monolift.core.errors import InputError
 from monolift.core.frames import Frame
 from monolift.core.generated import street
 from monolift.core.kitti.folder import list_frames
 from monolift.core.masks.dataset import MaskSet
+from monolift.core.masks.formats import open_masks
 from monolift.core.masks.labels import LabelSet
+from monolift.core.masks.vocabularies import CITYSCAPES
 from monolift.core.scene import Scene
 from monolift.model.augment import Sampler
 from monolift.model.examples import Example, gather
 from monolift.model.frames import FrameCache, cache_parts
 from monolift.model.hardware import Hardware
+from monolift.model.inference import network_inputs
 from monolift.model.network import Network
+from monolift.model.pruning import narrowed
 from monolift.model.recipe import Recipe
 from monolift.model.vocabulary import described
 
@@ -30,6 +36,9 @@ Scorer = Callable[[Sequence[Frame], Sequence[Scene]], dict[str, float]]
 _FIRST_GENERATED_SEED = 900_000
 # A generated street holds about twice the objects of a real one, and crops follow objects.
 _GENERATED_WEIGHT = 0.4
+_GENERATED_MASK_WEIGHT = 0.025
+_GENERATED_HEIGHTS = (1.65, 1.2, 2.0, 1.4, 2.5)
+_PRUNING_FRAMES = 64
 
 
 @dataclass(frozen=True)
@@ -95,9 +104,14 @@ class Job:
             licence=self.licence or before.licence,
             scores={},
         )
-        return (
+        network = (
             self.start.adapted(description) if self.start else Network(description, self.pretrained)
         )
+        if not self.recipe.widths:
+            return network
+        shown = self.examples[:: math.ceil(len(self.examples) / _PRUNING_FRAMES)]
+        images = (torch.from_numpy(network_inputs(x, description)[1]["image"]) for x in shown)
+        return narrowed(network, self.recipe.widths, images)
 
     def part_count(self, description: Description, hardware: Hardware) -> int:
         """A process's share of the examples is cached in this many parts, one at a time."""
@@ -118,9 +132,7 @@ class Job:
             _FIRST_GENERATED_SEED, _FIRST_GENERATED_SEED + self._generated_count(description)
         )
         with tempfile.TemporaryDirectory() as folder:
-            street.write_kitti(Path(folder), {"train": seeds[first::step]})
-            for frame in list_frames(Path(folder)) if seeds[first::step] else []:
-                examples.append(Example(frame.image, frame, box_weight=_GENERATED_WEIGHT))
+            examples += _generated(Path(folder), seeds[first::step], description)
             return Sampler(FrameCache.load(examples, description, hardware.device), self.recipe)
 
     def _generated_count(self, description: Description) -> int:
@@ -129,3 +141,18 @@ class Job:
         if {name.lower() for name in description.solid_classes} - known:
             return 0
         return int(self.recipe.generated_share * len(self.frames))
+
+
+def _generated(root: Path, seeds: range, description: Description) -> list[Example]:
+    """Streets from several mounting heights, which no warp of a real frame can show."""
+    has_masks = description.labels.names == CITYSCAPES.names
+    for index, height in enumerate(_GENERATED_HEIGHTS):
+        camera = replace(street.STREET_CAMERA, height=height)
+        street.write_kitti(
+            root, {"all": seeds[index :: len(_GENERATED_HEIGHTS)]}, camera, has_masks
+        )
+    if not seeds:
+        return []
+    masks = {x.name: x for x in open_masks(root, "train").frames} if has_masks else {}
+    weights = (_GENERATED_WEIGHT, _GENERATED_MASK_WEIGHT * has_masks)
+    return [Example(x.image, x, masks.get(x.name), *weights) for x in list_frames(root)]

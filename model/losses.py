@@ -29,9 +29,12 @@ _WEIGHTS = {
     "corners": 2.0,
     "mask": 1.0,
     "entangled": 1.5,
+    "growth": 0.1,
 }
 _FLAT = ("proposal", "box2d")
 _CUT_SHORT_WEIGHT = 0.25
+# Nothing else stops a backbone with folded norms from growing until float16 overflows.
+_LARGEST_MEAN_SQUARE = 200.0**2
 
 
 def signed_iou_loss(predicted: Tensor, truth: Tensor) -> Tensor:
@@ -145,6 +148,8 @@ class Objective(nn.Module):
         sums["heat"] = focal_loss(maps.heat, *heat_targets(batch, maps.heat.shape[1]))
         count = queries.weight.sum().clamp(min=1)
         losses = {name: summed / count for name, summed in sums.items()}
+        size = maps.deepest.float().square().mean() / _LARGEST_MEAN_SQUARE
+        losses["growth"] = size.clamp(min=1).log().square()
         if batch.masks is not None:
             losses |= self._mask_losses(maps, objects, queries, batch.masks)
         weights = _WEIGHTS | {"semantic": self.recipe.semantic_weight}

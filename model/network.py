@@ -38,13 +38,16 @@ class Maps(NamedTuple):
     heat: Tensor  # Stride 8, float32 logits.
     detail: Tensor  # Stride 4.
     levels: list[Tensor]  # Strides 8, 16 and 32.
+    deepest: Tensor  # The backbone's last map.
 
 
 class Network(nn.Module):
     def __init__(self, description: Description, pretrained: bool = False) -> None:
         super().__init__()
         self.description = description
-        self.backbone, channels = make_backbone(description.backbone, pretrained)
+        self.backbone, channels = make_backbone(
+            description.backbone, pretrained, description.widths
+        )
         self.pyramid = Pyramid(channels[1:], description.width)
         classify = nn.Conv2d(64, len(description.classes), 1)
         assert classify.bias is not None
@@ -95,7 +98,7 @@ class Network(nn.Module):
             levels = self.pyramid(stages)
             hidden = self.heat[0](levels[0])
         # In bfloat16, neighbouring cells would tie for a peak.
-        return Maps(levels[0].float(), self.heat[1](hidden.float()), detail, levels)
+        return Maps(levels[0].float(), self.heat[1](hidden.float()), detail, levels, stages[-1])
 
     def segment(self, maps: Maps, first: int = 0) -> tuple[Tensor, Tensor]:
         """Class logits and prototypes at stride 4, for the images from `first` on."""

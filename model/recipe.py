@@ -18,6 +18,8 @@ class Recipe:
             0 leaves it to the hardware.
         frozen: Backbone parts that keep their pretrained weights. All of a backbone other than
             a ResNet is `trunk`.
+        widths: Narrows the model first: for each of a ResNet's four stages, the
+            channels inside its blocks and between them.
         backbone_step, head_step: The share of its length that a weight row moves at the peak.
         adam_rate: The peak learning rate of biases, norms and output layers.
         focal_range: Focal lengths of the virtual cameras, in pixels.
@@ -37,6 +39,7 @@ class Recipe:
     crops: tuple[tuple[int, int], ...] = ((448, 192), (448, 192), (448, 192), (640, 256))
     batch_size: int = 0
     frozen: tuple[str, ...] = ("conv1", "bn1", "layer1")
+    widths: tuple[tuple[int, int], ...] = ()
     backbone_step: float = 4e-3
     head_step: float = 1e-2
     adam_rate: float = 1e-3
@@ -64,6 +67,9 @@ class Recipe:
             raise InputError("It needs a crop size, batch_size >= 0 and 0 < warmup_share <= 1.")
         if any(side < 64 or side % 32 for width, height in self.crops for side in (width, height)):
             raise InputError("Each side of a crop must be a multiple of 32, and at least 64.")
+        counts = [count for inner, outer in self.widths for count in (inner, outer)]
+        if len(counts) not in (0, 8) or any(type(x) is not int or x < 16 or x % 16 for x in counts):
+            raise InputError("widths must be four pairs of multiples of 16.")
         if self.box_loss not in ("disentangled", "corners", "regression"):
             raise InputError("box_loss must be disentangled, corners or regression.")
         if not (0 < self.pooling_ratio <= 1 and self.pooling_norm > 1):

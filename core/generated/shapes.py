@@ -88,6 +88,15 @@ def cyclist(paint: Colour) -> Shape:
     return parts
 
 
+def pole(ground: float, x: float, z: float, height: float, has_sign: bool) -> dict[str, list[Face]]:
+    """In metres, with the faces of each class of mask apart."""
+    top = ground - height
+    shaft = prism(rectangle(x - 0.08, x + 0.08, top, ground), z - 0.08, z + 0.08, (120, 124, 130))
+    disc = panel(ellipse(x, top + 0.3, 0.38, 0.38), 2, z - 0.1, -1, (215, 35, 35))
+    sign = [disc, disc.inset(0.7, (250, 250, 250))]
+    return {"pole": shaft, "traffic sign": sign if has_sign else []}
+
+
 # Each class's shape, its usual [length, width, height] and its share of the traffic.
 KINDS: dict[str, tuple[Callable[[Colour], Shape], tuple[float, float, float], float]] = {
     "Car": (car, (3.9, 1.65, 1.5), 0.58),

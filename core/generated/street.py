@@ -1,7 +1,7 @@
 """A straight street with buildings and traffic, and the labels of what a camera sees of it."""
 
 import io
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from PIL import Image
 from monolift.core.boxes import SIZE_TO_AXES, Array, area_2d, yaw_rotation
 from monolift.core.camera import Camera
 from monolift.core.generated.painter import Colour, Face, Painter, panel, prism, rectangle
-from monolift.core.generated.shapes import KINDS, random_colour
+from monolift.core.generated.shapes import KINDS, pole, random_colour
 from monolift.core.kitti.calibration import Calibration
 from monolift.core.kitti.objects import KittiObjects
 from monolift.core.masks.vocabularies import CITYSCAPES_IDS, cityscapes_classes
@@ -18,11 +18,16 @@ from monolift.core.scene import Scene
 
 STREET_CAMERA = Camera.from_focal(720.0, (1242, 375))
 CLASSES = tuple(KINDS)
-_DEFAULT_HEIGHT = 1.65
-_KERB = 6.5
+DEFAULT_HEIGHT = 1.65
+KERB = 6.5
 _NEAREST = 3.0
 # Their numbers in the painter's map of owners, above those of the traffic.
-_STUFF = {"terrain": 252, "sidewalk": 253, "road": 254, "building": 255}
+_STUFF = {
+    name: 250 + index
+    for index, name in enumerate(
+        ("pole", "traffic sign", "terrain", "sidewalk", "road", "building")
+    )
+}
 # The shares of an object that are hidden when KITTI's occlusion levels 1 and 2 begin.
 _OCCLUSION_STEPS = (0.1, 0.5)
 
@@ -38,21 +43,65 @@ def generated_jpeg(seed: int) -> bytes:
     return buffer.getvalue()
 
 
+@dataclass(frozen=True)
+class Street:
+    """In the level frame of a camera that looks along it.
+
+    Attributes:
+        stuff: The faces of each class of ground, and of the buildings, in the order of painting.
+        poles: Rows of x, z, height, and whether it carries a sign.
+    """
+
+    ground: float
+    sky: Colour
+    stuff: dict[str, list[Face]]
+    traffic: Scene
+    paints: list[Colour]
+    poles: Array
+
+    @classmethod
+    def of(cls, seed: int, ground: float = DEFAULT_HEIGHT) -> "Street":
+        random = np.random.default_rng(seed)
+        sky = (int(random.integers(140, 200)), int(random.integers(190, 220)), 240)
+        terrain, sidewalk, *road = _road(random, ground)
+        stuff = {"terrain": [terrain], "sidewalk": [sidewalk], "road": road}
+        stuff["building"] = _buildings(random, ground)
+        traffic = _traffic(random, ground)
+        paints = [random_colour(random, 25, 256) for _ in traffic.label]
+        along = 8 + 11 * np.arange(5) + random.uniform(0, 5, 5)
+        across = (KERB + 0.5) * (-1) ** (seed + np.arange(5))
+        poles = np.column_stack([across, along, random.uniform(3, 5, 5), random.random(5) < 0.5])
+        return cls(ground, sky, stuff, traffic, paints, poles)
+
+    def ahead(self, metres: float) -> "Street":
+        """As a camera sees it that has moved on by this much."""
+        shift = np.array([0, 0, -metres])
+        stuff = {
+            name: [replace(face, points=face.points + shift) for face in faces]
+            for name, faces in self.stuff.items()
+        }
+        traffic = replace(self.traffic, center=self.traffic.center + shift)
+        return replace(self, stuff=stuff, traffic=traffic, poles=self.poles - [0, metres, 0, 0])
+
+
 def _street(seed: int, camera: Camera) -> tuple[Image.Image, KittiObjects, Array]:
-    """Also returns the instance map, as KITTI semantics stores one."""
-    random = np.random.default_rng(seed)
-    ground = camera.height or _DEFAULT_HEIGHT
-    painter = Painter(camera, (int(random.integers(140, 200)), int(random.integers(190, 220)), 240))
-    terrain, sidewalk, *road = _road(random, ground)
-    for name, faces in zip(
-        _STUFF, ([terrain], [sidewalk], road, _buildings(random, ground)), strict=True
-    ):
+    return photograph(Street.of(seed, camera.height or DEFAULT_HEIGHT), camera)
+
+
+def photograph(street: Street, camera: Camera) -> tuple[Image.Image, KittiObjects, Array]:
+    """The picture, its labels, and its instance map as KITTI semantics stores one."""
+    painter, traffic = Painter(camera, street.sky), street.traffic
+    for name, faces in street.stuff.items():
         painter.paint(faces, _STUFF[name])
-    traffic = _traffic(random, ground)
     boxes, painted = np.zeros((len(traffic), 4)), np.zeros(len(traffic))
-    for row, label in enumerate(traffic.label):
+    places = np.vstack([traffic.center[:, ::2], street.poles[:, :2]])
+    for row in np.argsort(-np.hypot(*places.T)).tolist():
+        if row >= len(traffic):
+            for name, faces in pole(street.ground, *street.poles[row - len(traffic)]).items():
+                painter.paint(faces, _STUFF[name])
+            continue
         pose = (traffic.size[row, SIZE_TO_AXES], traffic.rotation[row], traffic.center[row])
-        shape = KINDS[label][0](random_colour(random, 25, 256))
+        shape = KINDS[traffic.label[row]][0](street.paints[row])
         parts = [[face.placed(*pose) for face in part] for part in shape]
         parts.sort(key=lambda part: -np.linalg.norm(part[-1].points.mean(0)[[0, 2]]))
         faces = [face for part in parts for face in part]
@@ -108,8 +157,8 @@ def _road(random: np.random.Generator, ground: float) -> list[Face]:
     grey = int(random.integers(80, 125))
     faces = [
         strip(0, 2000, -10, 2000, (105, 135, 85)),
-        strip(0, _KERB + 4.5, -10, 2000, (175, 170, 162)),
-        strip(0, _KERB, -10, 2000, (grey, grey, grey + 5)),
+        strip(0, KERB + 4.5, -10, 2000, (175, 170, 162)),
+        strip(0, KERB, -10, 2000, (grey, grey, grey + 5)),
     ]
     starts = np.arange(random.uniform(0, 7), 90, 7)
     return faces + [strip(x, 0.07, z, z + 3, (245, 245, 240)) for x in (-1.7, 1.7) for z in starts]
@@ -121,7 +170,7 @@ def _buildings(random: np.random.Generator, ground: float) -> list[Face]:
         far = 130.0
         while far > 0:
             near, top = far - random.uniform(9, 18), ground - random.uniform(5, 15)
-            front = side * (_KERB + 4.5)
+            front = side * (KERB + 4.5)
             outline = rectangle(front, front + side * 12, top, ground)
             faces += prism(outline, near, far, random_colour(random, 150, 235))
             faces += [
@@ -154,7 +203,7 @@ def _lane(random: np.random.Generator, label: str) -> tuple[float, float]:
     """Where across the street an object of this class stands, and its yaw."""
     side = random.choice([-1, 1])
     if label == "Pedestrian":
-        return side * random.uniform(_KERB - 1, _KERB + 3.5), random.uniform(-np.pi, np.pi)
+        return side * random.uniform(KERB - 1, KERB + 3.5), random.uniform(-np.pi, np.pi)
     x = side * random.choice([5.6] if label == "Cyclist" else [0.1, 3.2, 3.2, 5.2])
     turn = random.uniform(-np.pi, np.pi) if label == "Car" and random.uniform() < 0.15 else 0
     return x + random.uniform(-0.3, 0.3), -side * np.pi / 2 + turn + random.normal(0, 0.04)
