@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from monolift.core.kitti.objects import KittiObjects as KittiObjects
     from monolift.core.masks.panoptic import Panoptic as Panoptic
     from monolift.core.scene import Scene as Scene
-    from monolift.serving.detector import Detector as Detector
+    from monolift.detector import Detector as Detector
 
 # Imported on first use, so that each install needs only the dependencies of what it calls.
 _HOMES = {
@@ -30,7 +30,7 @@ _HOMES = {
     "Camera": "core.camera",
     "Client": "client.client",
     "DeadlineError": "core.errors",
-    "Detector": "serving.detector",
+    "Detector": "detector",
     "InputError": "core.errors",
     "KittiObjects": "core.kitti.objects",
     "MonoliftError": "core.errors",

@@ -23,7 +23,7 @@ from monolift.core.errors import MonoliftError
 # The extra that brings each optional package.
 _EXTRAS = {
     "local": ("openvino", "cv2", "numba"),
-    "serve": ("pytriton",),
+    "serve": ("pytriton", "pynvml"),
     "train": ("torch", "torchvision", "timm", "safetensors", "tensorboardX"),
     "export": ("onnx", "onnxscript", "onnxruntime", "nncf"),
 }

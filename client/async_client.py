@@ -8,6 +8,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterable
 import grpc.aio
 from tenacity import AsyncRetrying
 
+from monolift.client.telemetry import measured
 from monolift.client.transport import Transport
 from monolift.core import images
 from monolift.core.camera import Camera
@@ -41,7 +42,7 @@ class AsyncClient(Transport):
         *,
         masks: bool = False,
     ) -> Scene:
-        with images.naming(image):
+        with measured(self.priority), images.naming(image):
             request = await asyncio.to_thread(Request.of, image, camera, min_score, masks)
             message, deadline = self._message(request), time.monotonic() + self.timeout
             async for attempt in AsyncRetrying(**self._policy(self._retry_seconds)):

@@ -6,6 +6,7 @@ import grpc
 from tenacity import Retrying
 from tritonclient.grpc import service_pb2
 
+from monolift.client.telemetry import measured
 from monolift.client.transport import Transport
 from monolift.core.detecting import Detecting, Request
 from monolift.core.scene import Scene
@@ -32,7 +33,8 @@ class Client(Transport, Detecting):
 
     def answer(self, request: Request) -> Scene:
         message, deadline = self._message(request), time.monotonic() + self.timeout
-        for attempt in Retrying(**self._policy(self._retry_seconds)):
-            with attempt, self._replica() as stub:
-                reply = stub.ModelInfer(message, timeout=deadline - time.monotonic())
-        return self._scene(reply)
+        with measured(self.priority):
+            for attempt in Retrying(**self._policy(self._retry_seconds)):
+                with attempt, self._replica() as stub:
+                    reply = stub.ModelInfer(message, timeout=deadline - time.monotonic())
+            return self._scene(reply)

@@ -20,6 +20,7 @@ from tritonclient.utils import (
     triton_to_np_dtype,
 )
 
+from monolift.client.telemetry import RETRIES
 from monolift.core import wire
 from monolift.core.detecting import IN_FLIGHT, Request
 from monolift.core.errors import (
@@ -38,6 +39,7 @@ _OPTIONS = (
     ("grpc.max_receive_message_length", -1),
     # A name with several addresses, such as a headless Kubernetes service, is spread over them.
     ("grpc.lb_policy_name", "round_robin"),
+    ("grpc.dns_min_time_between_resolutions_ms", 2000),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     # A link that dies without a word is given up, so that its calls can be tried again.
@@ -136,6 +138,7 @@ class Transport:
             "wait": tenacity.wait_random_exponential(0.05, max=1),
             # A try that starts at the very end could only turn a clear error into a late one.
             "stop": tenacity.stop_before_delay(0.9 * seconds),
+            "before_sleep": lambda _: RETRIES.inc(),
             "reraise": True,
         }
 

@@ -20,6 +20,7 @@ KITTI_CLASSES = ("Car", "Van", "Truck", "Pedestrian", "Cyclist")
 INPUT_SIZES = ((1024, 320), (768, 448), (640, 512), (512, 640), (1408, 448), (1024, 768))
 # A mask's first and last logits lie this many of its box's sides from the box's middle.
 MASK_REACH = 0.6
+MASK_SIDE = 20
 MASK_STRIDE = 4
 # A model's own threshold is for scores that a 3D confidence has lowered. This is for 2D scores.
 MIN_SCORE_2D = 0.3

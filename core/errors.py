@@ -30,4 +30,4 @@ class DeadlineError(ServerError):
 
 
 class ParityError(MonoliftError):
-    """An exported model disagrees with the PyTorch model that it was made from."""
+    """An exported model or an engine disagrees with the model that it was made from."""

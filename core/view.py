@@ -15,7 +15,7 @@ from monolift.core.scene import COLUMNS, Scene
 # Undistorting stretches the rim without bound as it nears 90 degrees off the axis.
 MAX_UNDISTORTED_DEGREES = 70.0
 # The focal length at which the network sees most of its training crops.
-_USUAL_FOCAL = 590.0
+USUAL_FOCAL = 590.0
 _LEAST_FOCAL = 450.0
 
 
@@ -95,7 +95,7 @@ def assumed_camera(size: tuple[int, int], input_sizes: tuple[tuple[int, int], ..
     scale = max(
         min(width / size[0], height / size[1]) for width, height in usual_sizes(input_sizes)
     )
-    return Camera.from_focal(_USUAL_FOCAL / scale, size)
+    return Camera.from_focal(USUAL_FOCAL / scale, size)
 
 
 def _needs_only_resize(camera: Camera) -> bool:

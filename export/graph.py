@@ -10,7 +10,7 @@ import onnx
 import torch
 from torch.export import Dim
 
-from monolift.core.description import METADATA_KEY, Description
+from monolift.core.description import Description
 from monolift.core.errors import InputError
 from monolift.model.network import Network
 from monolift.model.norms import fold_batch_norms
@@ -67,7 +67,3 @@ def _naming_failure(description: Description) -> Iterator[None]:
             f"{description.backbone} with the {description.semantic_head} head does not export for "
             "free input sizes. Use it as a teacher, with `monolift label`."
         ) from None
-
-
-def describe(model: onnx.ModelProto, description: Description) -> None:
-    onnx.helper.set_model_props(model, {METADATA_KEY: description.to_json()})

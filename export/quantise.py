@@ -9,11 +9,12 @@ import nncf
 import onnx
 
 from monolift.core.boxes import Array
+from monolift.export.files import dense_nodes
 
 
 def quantise(model: onnx.ModelProto, samples: Sequence[dict[str, Array]]) -> onnx.ModelProto:
     nncf.set_log_level(logging.ERROR)
-    dense = _dense_nodes(model.graph)
+    dense = dense_nodes(model.graph)
     floats = [node.name for node in model.graph.node if node.name not in dense]
     # NNCF draws its progress on stdout.
     with redirect_stdout(sys.stderr):
@@ -23,14 +24,3 @@ def quantise(model: onnx.ModelProto, samples: Sequence[dict[str, Array]]) -> onn
             subset_size=len(samples),
             ignored_scope=nncf.IgnoredScope(names=floats, validate=False),
         )
-
-
-def _dense_nodes(graph: onnx.GraphProto) -> set[str]:
-    """The convolutions and all that leads to them. The heat map's stays exact, to break ties."""
-    needed: set[str] = set()
-    names = set()
-    for node in reversed(graph.node):
-        if node.op_type == "Conv" or needed.intersection(node.output):
-            needed.update(node.input)
-            names.add(node.name)
-    return names - {"heat.1"}

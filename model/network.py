@@ -42,6 +42,8 @@ class Maps(NamedTuple):
 
 
 class Network(nn.Module):
+    short_float = torch.bfloat16  # What `bfloat16` arguments turn on.
+
     def __init__(self, description: Description, pretrained: bool = False) -> None:
         super().__init__()
         self.description = description
@@ -93,7 +95,7 @@ class Network(nn.Module):
 
     def maps(self, image: Tensor, bfloat16: bool = False) -> Maps:
         """From (batch, height, width, 3) RGB in 0-255."""
-        with torch.autocast(image.device.type, torch.bfloat16, enabled=bfloat16):
+        with torch.autocast(image.device.type, self.short_float, enabled=bfloat16):
             detail, *stages = self.backbone(image.float().permute(0, 3, 1, 2))
             levels = self.pyramid(stages)
             hidden = self.heat[0](levels[0])
@@ -103,8 +105,8 @@ class Network(nn.Module):
     def segment(self, maps: Maps, first: int = 0) -> tuple[Tensor, Tensor]:
         """Class logits and prototypes at stride 4, for the images from `first` on."""
         detail, *levels = (x[first:] if first else x for x in (maps.detail, *maps.levels))
-        bfloat16 = levels[0].dtype == torch.bfloat16
-        with torch.autocast(detail.device.type, torch.bfloat16, enabled=bfloat16):
+        is_short = levels[0].dtype == self.short_float
+        with torch.autocast(detail.device.type, self.short_float, enabled=is_short):
             logits, prototypes = self.semantic(detail, levels)
         return logits.float(), prototypes.float()
 

@@ -40,7 +40,9 @@ def narrowed(
 
 
 def _stages(network: Network, widths: Sequence[Sequence[int]]) -> list[list[Any]]:
-    stages = [list(part) for name, part in network.backbone.named_children() if "layer" in name]
+    stages: list[list[Any]] = [
+        list(part.children()) for name, part in network.backbone.named_children() if "layer" in name
+    ]
     if not stages or not isinstance(stages[0][0], BasicBlock):
         raise InputError("Only a ResNet18 or ResNet34 can be narrowed. Drop `widths`.")
     now = [[stage[0].conv1.out_channels, stage[0].conv2.out_channels] for stage in stages]
@@ -71,7 +73,7 @@ def _second_moments(
 
 
 def _keep(count: int, writers: list[Any], uses: list[tuple[Tensor, list[Any]]]) -> None:
-    """Cuts the channels that `writers` make. Each use is their moments there, and who reads them."""
+    """Cuts the channels that `writers` make. A use is their moments there, and its readers."""
     if count == len(uses[0][0]):
         return
     kept = _most_telling(count, torch.stack([_as_read(*use) for use in uses]).sum(0))

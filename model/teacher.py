@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from monolift.core.boxes import Array
-from monolift.core.description import MASK_STRIDE, Description
+from monolift.core.description import MASK_SIDE, MASK_STRIDE, Description
 from monolift.core.errors import InputError
 from monolift.core.masks.labels import VOID, relation
 from monolift.core.masks.panoptic import NO_BOX, Panoptic
@@ -18,7 +18,6 @@ from monolift.model.boxes2d import box_center
 from monolift.model.examples import Example
 from monolift.model.hardware import Hardware
 from monolift.model.inference import network_inputs
-from monolift.model.instances import SIDE
 from monolift.model.network import Maps, Network
 from monolift.model.vocabulary import parts_of
 
@@ -132,7 +131,7 @@ class Teacher:
     ) -> Array:
         """The masks of given boxes. Those of a class that it lacks are left to the semantic map."""
         if not len(boxes):
-            return np.zeros((0, SIDE, SIDE), np.float32)
+            return np.zeros((0, MASK_SIDE, MASK_SIDE), np.float32)
         own, network = self.description.parts, self.network
         box2d = torch.from_numpy(boxes).to(intrinsics)[None]
         class_id = torch.tensor(

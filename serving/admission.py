@@ -9,27 +9,29 @@ from contextlib import contextmanager
 # About half a second of live work on two cores: a longer queue only makes every answer late.
 MAX_LIVE, MAX_BATCH = 16, 32
 MAX_BYTES = 256 * 2**20
-# One decodes while the other has the network.
-_WORKERS = 2
 
 
 class _Lane:
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, calls: int) -> None:
         self.limit, self.admitted, self.bytes = limit, 0, 0
-        self.workers = ThreadPoolExecutor(_WORKERS)
+        self.running = 0
+        self.workers = ThreadPoolExecutor(calls + 1)  # One decodes while the others wait.
 
 
 class Admission:
     """Live and batch work have their own room and workers, so neither crowds out the other."""
 
-    def __init__(self) -> None:
-        self._live, self._batch = _Lane(MAX_LIVE), _Lane(MAX_BATCH)
-        self._changed, self._is_network_taken = threading.Condition(), False
+    def __init__(self, calls: int = 1) -> None:
+        """`calls` is how many requests may have the network at once."""
+        self._live, self._batch = _Lane(MAX_LIVE, calls), _Lane(MAX_BATCH, calls)
+        self._changed, self._calls, self.is_open = threading.Condition(), calls, False
         self._moved_at = time.monotonic()
 
     def admit(self, work: Callable[[], None], size: int, is_batch: bool) -> bool:
         lane = self._batch if is_batch else self._live
         with self._changed:
+            if not self.is_open:
+                return False
             if lane.admitted >= lane.limit or (lane.admitted and lane.bytes + size > MAX_BYTES):
                 return False
             if self._is_idle:
@@ -50,17 +52,19 @@ class Admission:
 
     @contextmanager
     def turn(self, is_batch: bool) -> Iterator[None]:
-        """A batch request gets the network only while no live one is in the server."""
+        """A batch request gets only the calls that no live request in the server can want."""
+        live, batch = self._live, self._batch
+        lane = batch if is_batch else live
         with self._changed:
             self._changed.wait_for(
-                lambda: not (self._is_network_taken or (is_batch and self._live.admitted))
+                lambda: batch.running + max(live.running, live.admitted * is_batch) < self._calls
             )
-            self._is_network_taken = True
+            lane.running += 1
         try:
             yield
         finally:
             with self._changed:
-                self._is_network_taken = False
+                lane.running -= 1
                 self._changed.notify_all()
 
     @property
@@ -69,8 +73,10 @@ class Admission:
         return 0 if self._is_idle else time.monotonic() - self._moved_at
 
     def finish(self) -> None:
-        for lane in (self._live, self._batch):
-            lane.workers.shutdown()
+        """Takes no more work, and waits for what it has taken."""
+        with self._changed:
+            self.is_open = False
+            self._changed.wait_for(lambda: self._is_idle)
 
     @property
     def _is_idle(self) -> bool:

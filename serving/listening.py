@@ -10,7 +10,7 @@ from pathlib import Path
 from monolift.core.errors import InputError, ServerError
 from monolift.core.tls import check_tls_files
 
-_PORTS = ("grpc_port", "metrics_port", "probe_port")
+_PORTS = ("grpc_port", "metrics_port", "probe_port", "triton_metrics_port")
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Listening:
     tls_key: Path | None = None
     tls_client_ca: Path | None = None
     insecure: bool = False
+    triton_metrics_port: int = 0
 
     def claimed(self) -> "Listening":
         """With the host as an IPv4 address, and ports that are free on it."""
@@ -61,10 +62,13 @@ class Listening:
         options: dict[str, object] = {
             "grpc-address": self.host,
             "grpc-port": self.grpc_port,
-            "metrics-address": self.host,
-            "metrics-port": self.metrics_port,
+            "metrics-address": "127.0.0.1",  # Our own page passes them on.
+            "metrics-port": self.triton_metrics_port,
             "allow-http": "false",  # It has no TLS.
             "grpc-restricted-protocol": locked,
+            # Only on reconnecting does gRPC look a name up again, and so find new replicas.
+            "grpc-max-connection-age": 60_000,
+            "grpc-max-connection-age-grace": 300_000,
             # Our client pings every ten seconds while it waits.
             "grpc-http2-min-recv-ping-interval-without-data": 5000,
         }

@@ -1,5 +1,6 @@
 """The `monolift` model of Triton's Python backend. Only Triton can import this module."""
 
+import itertools
 import json
 import threading
 import traceback
@@ -13,15 +14,26 @@ from typing import Any
 import triton_python_backend_utils as triton
 
 from monolift.core import wire
-from monolift.core.errors import InputError
+from monolift.core.errors import InputError, MonoliftError
 from monolift.serving.admission import Admission
-from monolift.serving.detector import Detector
-from monolift.serving.pulse import Pulse
-from monolift.serving.repository import MODEL_FILE
+from monolift.serving.engine_runtime import EngineRuntime
+from monolift.serving.pipeline import Pipeline
+from monolift.serving.pulse import Beat, Pulse, Step, current_order
+from monolift.serving.repository import ENGINES_FILE, MODEL_FILE
 from monolift.serving.updates import signature
+from monolift.serving.worker_metrics import Timing, record_objects, start_at_zero
 
-_BEAT_SECONDS = 0.25
+_BEAT_SECONDS = 0.1
 _MOST_SECONDS_STUCK = 60
+# The calls that each worker may have with the engines, from which their batches form.
+_ENGINE_CALLS = 4
+_STATUS = {
+    "invalid": "INVALID_ARG",
+    "overloaded": "UNAVAILABLE",
+    "closed": "UNAVAILABLE",
+    "abandoned": "CANCELLED",
+    "internal": "INTERNAL",
+}
 
 
 class _AbandonedError(Exception):
@@ -29,82 +41,127 @@ class _AbandonedError(Exception):
 
 
 class TritonPythonModel:
-    """`execute` only admits requests. Workers answer each one alone, so none can fail another."""
+    """`execute` only admits requests. Threads answer each one alone, so none can fail another."""
 
     def initialize(self, args: dict[str, str]) -> None:
         # Pillow's warnings are about callers' files, and may quote them.
         warnings.filterwarnings("ignore", module="PIL")
-        self.path = Path(args["model_repository"], args["model_version"], MODEL_FILE)
-        self._load()
-        self.admission, self.is_done = Admission(), threading.Event()
-        self.threads = [threading.Thread(target=task) for task in (self._beat, self._follow)]
+        self.folder = Path(args["model_repository"], args["model_version"])
+        self.worker = int(args["model_instance_name"].rpartition("_")[2])
+        self.cores = int(json.loads(args["model_config"])["parameters"]["cores"]["string_value"])
+        self.has_engines = (self.folder / ENGINES_FILE).exists()
+        if self.has_engines:
+            self.pipeline = Pipeline(EngineRuntime(self.folder / ENGINES_FILE))
+        else:
+            self._load()
+        start_at_zero()
+        self.admission = Admission(_ENGINE_CALLS if self.has_engines else 1)
+        self.done: Step = "load"
+        self.refusal, self.is_finalized = "", threading.Event()
+        self.threads = [threading.Thread(target=task) for task in (self._beat, self._obey)]
         for thread in self.threads:
             thread.start()
 
     def execute(self, requests: list[Any]) -> None:
         for request in requests:
-            sender = request.get_response_sender()
+            sender, timing = request.get_response_sender(), Timing()
             try:
                 is_batch = bool(json.loads(request.parameters()).get(wire.BATCH_PARAMETER))
-                size = triton.get_input_tensor_by_name(request, "image").shape()[0]
-                if not self.admission.admit(
-                    partial(self._answer, request, sender, is_batch), size, is_batch
-                ):
-                    _send(sender, _failure(wire.OVERLOADED, "UNAVAILABLE"))
             except ValueError:
-                _send(sender, _failure("The request's parameters are malformed.", "INVALID_ARG"))
+                _fail(sender, timing, "invalid", "The request's parameters are malformed.")
+                continue
+            timing.priority = "batch" if is_batch else "live"
+            size = triton.get_input_tensor_by_name(request, "image").shape()[0]
+            if not self.admission.admit(
+                partial(self._answer, request, sender, timing), size, is_batch
+            ):
+                if self.admission.is_open:
+                    _fail(sender, timing, "overloaded", wire.OVERLOADED)
+                else:
+                    _fail(sender, timing, "closed", "The server is starting or stopping.")
 
     def finalize(self) -> None:
         self.admission.finish()
-        self.is_done.set()
+        self.is_finalized.set()
         for thread in self.threads:
             thread.join()
 
     def _load(self) -> None:
-        """Requests go on using the old detector until the new one is warm."""
-        self.loaded = signature(self.path)
-        detector = Detector(self.path)
-        detector.warm_up()
-        self.detector = detector
+        """Requests go on using the old model until the new one is warm."""
+        from monolift.serving.runtime import Runtime  # Workers of engines do without OpenVINO.
 
-    def _follow(self) -> None:
-        while not self.is_done.wait(_BEAT_SECONDS):
-            if signature(self.path) != self.loaded:
-                try:
+        self.loaded = signature(self.folder / MODEL_FILE)
+        pipeline = Pipeline(Runtime(self.folder / MODEL_FILE, self.cores))
+        pipeline.warm_up()
+        self.pipeline = pipeline
+
+    def _obey(self) -> None:
+        while not self.is_finalized.wait(_BEAT_SECONDS) and not self.refusal:
+            try:
+                if (step := current_order(self.folder)) != self.done:
+                    self._carry_out(step)
+                    self.done = step
+                elif not self.has_engines and signature(self.folder / MODEL_FILE) != self.loaded:
                     self._load()
-                except Exception:
+            except Exception as error:
+                if not isinstance(error, MonoliftError):
                     triton.Logger.log_error(traceback.format_exc())
+                if self.done != "open":
+                    self.refusal = str(error) or "The engines do not run. See the log above."
+
+    def _carry_out(self, step: Step) -> None:
+        # Triton lets a model call others only once it is loaded itself.
+        if step == "check" and self.has_engines:
+            if self.worker == 0:
+                from monolift.serving.engine_check import check_engines
+
+                check_engines(self.pipeline.runtime, self.folder / MODEL_FILE)
+            self.pipeline.warm_up()
+        elif step == "open":
+            self.admission.is_open = True
+        elif step == "close":
+            self.admission.finish()
 
     def _beat(self) -> None:
-        pulse = Pulse(self.path.parent)
-        while not self.is_done.wait(_BEAT_SECONDS):
+        pulse, numbers = Pulse(self.folder, self.worker), itertools.count()
+        while not self.is_finalized.wait(_BEAT_SECONDS):
             if self.admission.seconds_stuck < _MOST_SECONDS_STUCK:
-                pulse.beat(self.detector.description.name)
+                model = self.pipeline.description.name
+                pulse.send(Beat(next(numbers), model, self.done, self.refusal))
 
-    def _answer(self, request: Any, sender: Any, is_batch: bool) -> None:
+    def _answer(self, request: Any, sender: Any, timing: Timing) -> None:
         @contextmanager
         def turn() -> Iterator[None]:
-            with self.admission.turn(is_batch):
+            timing.lap("decode")
+            with self.admission.turn(timing.priority == "batch"):
                 _require_caller(sender)
+                timing.lap("queue")
                 yield
+                timing.lap("network")
 
+        pipeline = self.pipeline
         try:
+            timing.lap("queue")
             _require_caller(sender)
-            tensors = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
-            reply = wire.encode_reply(self.detector.answer(wire.decode_request(tensors), turn()))
-            response = triton.InferenceResponse(
-                [triton.Tensor(*output) for output in reply.items()]
-            )
+            asked = wire.decode_request({x.name(): x.as_numpy() for x in request.inputs()})
+            scene = pipeline.every_row(asked, turn())
+            reply = wire.encode_reply(pipeline.kept(scene, asked.min_score))
+            response = triton.InferenceResponse([triton.Tensor(*item) for item in reply.items()])
         except _AbandonedError:
-            response = _failure("The caller gave up.", "CANCELLED")
+            _fail(sender, timing, "abandoned", "The caller gave up.")
         except InputError as error:
-            response = _failure(str(error), "INVALID_ARG")
+            _fail(sender, timing, "invalid", str(error))
         except Exception as error:
             # Without the message, which may quote the request.
             trace = "".join(traceback.format_tb(error.__traceback__))
             triton.Logger.log_error(f"{trace}{type(error).__name__}")
-            response = _failure("The model failed. The server's log has the cause.", "INTERNAL")
-        _send(sender, response)
+            _fail(sender, timing, "internal", "The model failed. The server's log has the cause.")
+        else:
+            timing.lap("finish")
+            _send(sender, response)
+            timing.record("answered")
+            if asked.camera is not None:
+                record_objects(scene, pipeline.description)
 
 
 def _require_caller(sender: Any) -> None:
@@ -112,9 +169,10 @@ def _require_caller(sender: Any) -> None:
         raise _AbandonedError
 
 
-def _failure(message: str, code: str) -> Any:
-    error = triton.TritonError(message, getattr(triton.TritonError, code))
-    return triton.InferenceResponse(error=error)
+def _fail(sender: Any, timing: Timing, outcome: str, message: str) -> None:
+    error = triton.TritonError(message, getattr(triton.TritonError, _STATUS[outcome]))
+    _send(sender, triton.InferenceResponse(error=error))
+    timing.record(outcome)
 
 
 def _send(sender: Any, response: Any) -> None:

@@ -11,7 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-DRAIN_SECONDS = 20
+# For the workers to answer what they hold, and then for Triton to send it and end.
+DRAIN_SECONDS, EXIT_SECONDS = 20, 5
 _PR_SET_PDEATHSIG = 1
 # Logged as an error on every machine without a GPU, and at every orderly stop.
 _HARMLESS = (b"CudaDriverHelper has not been initialized", b"Signal (15) received")
@@ -41,7 +42,7 @@ class TritonProcess:
         """Lets it answer what it has accepted."""
         self.process.terminate()
         with suppress(subprocess.TimeoutExpired):
-            self.process.wait(DRAIN_SECONDS + 5)
+            self.process.wait(2 * EXIT_SECONDS)
 
     def kill(self) -> None:
         with suppress(ProcessLookupError):

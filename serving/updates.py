@@ -48,9 +48,10 @@ def _install(source: Path, served: Path) -> str | None:
 
 
 if __name__ == "__main__":
-    from monolift.serving.detector import Detector
+    from monolift.serving.pipeline import Pipeline
+    from monolift.serving.runtime import Runtime
 
     try:
-        Detector(sys.argv[1]).warm_up()
+        Pipeline(Runtime(Path(sys.argv[1]))).warm_up()
     except MonoliftError as refusal:
         sys.exit(str(refusal))

@@ -1,16 +1,21 @@
 import contextlib
 import http.client
+import os
+import shutil
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 from monolift import Camera, KittiObjects, Panoptic
 from monolift.core.masks.vocabularies import CITYSCAPES
 
+ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "monolift"]
 
 cameras = st.builds(
@@ -33,6 +38,23 @@ def run(*arguments, **options):
     return subprocess.run(
         [*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options
     )
+
+
+@contextlib.contextmanager
+def running(command, **options):
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def program(name):
+    """One that .ci/tools installs. Only outside CI may it be missing."""
+    found = shutil.which(name, path=f"{ROOT}/.tools/bin{os.pathsep}{os.environ['PATH']}")
+    if found is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"No {name}. Run .ci/tools.")
+    return found
 
 
 def error_line(result):

@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option
 
 from monolift.commands.shared import (
     Calib,
+    Device,
     Focal,
     Fov,
     Json,
@@ -47,6 +48,7 @@ def bench(
     focal: Focal = None,
     fov: Fov = None,
     model: Model = None,
+    device: Device = "cpu",
     tls_ca: TlsCa = None,
     tls_cert: TlsCert = None,
     tls_key: TlsKey = None,
@@ -69,7 +71,7 @@ def bench(
         ]
     requests = [Request(image, camera, masks=masks) for image, camera in frames]
     options = {"timeout": timeout, "priority": priority.value, "retry": False}
-    with open_detector(server, model, (tls_ca, tls_cert, tls_key), **options) as detector:
+    with open_detector(server, model, (tls_ca, tls_cert, tls_key), device, **options) as detector:
         requests[0].checked(detector.answer(requests[0]))  # Warms the connection or the model.
         result = drive(detector, requests, seconds, concurrency or 1, rate)
     if as_json:

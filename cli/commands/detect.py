@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 
 from monolift.commands.shared import (
     Calib,
+    Device,
     Focal,
     Fov,
     Json,
@@ -39,6 +40,7 @@ def detect(
     tls_cert: TlsCert = None,
     tls_key: TlsKey = None,
     model: Model = None,
+    device: Device = "cpu",
     min_score: Annotated[
         float | None, Option(min=0, max=1, help="By default the model's own.")
     ] = None,
@@ -63,7 +65,7 @@ def detect(
         path for given in images for path in (find_images(given) if given.is_dir() else [given])
     ]
     pictures = drawing.picture_paths(paths, draw) if draw else []
-    with open_detector(server, model, (tls_ca, tls_cert, tls_key)) as detector:
+    with open_detector(server, model, (tls_ca, tls_cert, tls_key), device) as detector:
 
         def work(path: Path) -> tuple["Calibration | None", "Scene"]:
             if masks is None and draw:

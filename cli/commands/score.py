@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from monolift.commands.shared import (
     Calib,
+    Device,
     Focal,
     Fov,
     Model,
@@ -47,6 +48,7 @@ def score(
     tls_cert: TlsCert = None,
     tls_key: TlsKey = None,
     model: Model = None,
+    device: Device = "cpu",
     min_score: Annotated[
         float, Option(min=0, max=1, help="Of boxes. Low, as AP needs the weak ones.")
     ] = 0.01,
@@ -63,7 +65,12 @@ def score(
         frames = read_frames(source, split or "val", with_boxes=False)
     images = [x.image for x in frames] if kind is Format.NUSCENES else find_images(source, split)
     with open_detector(
-        server, model, (tls_ca, tls_cert, tls_key), timeout=_PATIENCE_SECONDS, priority="batch"
+        server,
+        model,
+        (tls_ca, tls_cert, tls_key),
+        device,
+        timeout=_PATIENCE_SECONDS,
+        priority="batch",
     ) as detector:
         if kind is Format.KITTI:
             results = score_to_kitti(detector, images, cameras, out, min_score)

@@ -28,6 +28,7 @@ TlsCert = Annotated[
 ]
 TlsKey = Annotated[Path | None, Option(envvar="MONOLIFT_TLS_KEY", help="Its private key.")]
 Model = Annotated[Path | None, Option(help="An ONNX model to use instead of the shipped one.")]
+Device = Annotated[str, Option(metavar="cpu|cuda", help="Where it runs, without --server.")]
 Calib = Annotated[Path | None, Option(help="A KITTI, OpenCV, ROS or JSON calibration.")]
 Focal = Annotated[float | None, Option(metavar="PX", help="The focal length in pixels.")]
 Fov = Annotated[float | None, Option(metavar="DEG", help="The horizontal field of view.")]
@@ -38,21 +39,25 @@ Json = Annotated[bool, Option("--json", help="Print only JSON on stdout.")]
 
 @contextmanager
 def open_detector(
-    server: str | None, model: Path | None, tls: tuple[Path | None, ...], **options: Any
+    server: str | None,
+    model: Path | None,
+    tls: tuple[Path | None, ...],
+    device: str,
+    **options: Any,
 ) -> Iterator["Detecting"]:
     """`tls` is the authority, certificate and key. It and `options` are for a client."""
     if server is None:
-        from monolift.serving.detector import Detector
+        from monolift.detector import Detector
 
-        yield Detector(model)
-    elif model is None:
+        yield Detector(model, device)
+    elif model is None and device == "cpu":
         from monolift.client.client import Client
 
         with Client(server, tls_ca=tls[0], tls_cert=tls[1], tls_key=tls[2], **options) as client:
             client.check()
             yield client
     else:
-        raise InputError("A server runs its own model. Give --server or --model, not both.")
+        raise InputError("A server runs its own model. With --server, drop --model and --device.")
 
 
 def load_network(source: str) -> "Network":

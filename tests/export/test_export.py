@@ -6,11 +6,12 @@ import onnxruntime
 import pytest
 import torch
 
-from monolift import Detector, InputError
+from monolift import InputError
 from monolift.core.description import DEFAULT_MODEL
 from monolift.core.errors import ParityError
+from monolift.core.parity import agreement
 from monolift.export.exporter import export_network
-from monolift.export.parity import agreement
+from monolift.export.files import load
 from monolift.export.recover import recover_network
 from monolift.model.examples import Example
 from monolift.model.inference import network_inputs, run_network
@@ -40,9 +41,9 @@ def exported(streets, tmp_path_factory):
     return out
 
 
-def test_both_files_carry_their_measured_scores(exported):
-    for precision in ("float32", "int8"):
-        description = Detector(exported / f"{precision}.onnx").description
+def test_all_files_carry_their_measured_scores(exported):
+    for precision in ("float32", "int8", "tensorrt-fp16", "tensorrt-int8"):
+        description = load(exported / f"{precision}.onnx")[1]
         assert description.precision == precision
         assert description.scores["Car AP2D|R40 (val, 24 frames, moderate)"] > 50
 
@@ -65,7 +66,7 @@ def test_a_batch_in_onnx_runtime_equals_single_frames_in_pytorch(exported, netwo
         (4, network.description.top_k)
     }
     singles = [{name: value[row, None] for name, value in outputs.items()} for row in range(4)]
-    agreement([run_network(network, inputs) for inputs in samples], singles, 0.2).check("float32")
+    assert agreement([run_network(network, x) for x in samples], singles, 0.2).is_within("float32")
 
 
 def test_the_shipped_graph_is_small_int8_and_plain():
@@ -89,11 +90,9 @@ def test_parity_notices_a_wrong_column(network, samples, column):
     reference = [run_network(network, inputs) for inputs in samples]
     runtime, factor = Runtime(DEFAULT_MODEL), -1 if column in ("semantic", "masks") else 1.2
     outputs = [runtime(inputs, masks=True) for inputs in samples]
-    agreement(reference, outputs, 0.2).check("int8")
-    with pytest.raises(ParityError):
-        agreement(
-            reference, [batch | {column: batch[column] * factor} for batch in outputs], 0.2
-        ).check("int8")
+    assert agreement(reference, outputs, 0.2).is_within("int8")
+    wrong = [batch | {column: batch[column] * factor} for batch in outputs]
+    assert not agreement(reference, wrong, 0.2).is_within("int8")
 
 
 def test_an_export_that_disagrees_leaves_no_file(network, tmp_path):

@@ -4,8 +4,15 @@ from functools import partial
 from monolift.serving.admission import MAX_BYTES, MAX_LIVE, Admission
 
 
+def opened():
+    admission = Admission()
+    assert not admission.admit(print, 1, False)
+    admission.is_open = True
+    return admission
+
+
 def test_each_lane_is_bounded_by_count_and_by_bytes():
-    admission, gate = Admission(), threading.Event()
+    admission, gate = opened(), threading.Event()
     live = [admission.admit(gate.wait, 1, False) for _ in range(MAX_LIVE + 1)]
     batch = [admission.admit(gate.wait, size, True) for size in (MAX_BYTES - 1, 2, 1)]
     assert admission.seconds_stuck > 0
@@ -16,7 +23,7 @@ def test_each_lane_is_bounded_by_count_and_by_bytes():
 
 
 def test_live_requests_get_the_network_before_batch_ones_that_came_first():
-    admission, order = Admission(), []
+    admission, order = opened(), []
 
     def work(is_batch):
         with admission.turn(is_batch):

@@ -29,7 +29,7 @@ from monolift import (
 from monolift.core import wire
 from monolift.core.description import DEFAULT_MODEL
 from monolift.core.generated.street import STREET_CAMERA, generated_jpeg
-from monolift.export.graph import describe
+from monolift.export.files import describe
 from monolift.serving.launcher import serving
 from monolift.serving.listening import Listening
 from tests.helpers import error_line, eventually, free_port, probe, run

@@ -1,7 +1,8 @@
-"""Whether an exported model finds the same objects as the PyTorch network, in the same places."""
+"""Whether a graph or an engine finds the same objects as its source, in the same places."""
 
+import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -36,27 +37,18 @@ class Agreement:
             f"masks within {self.mask_error:.2%}"
         )
 
-    def check(self, precision: str) -> None:
-        limit = LIMITS[precision]
-        if not (
-            self.found >= limit.found
-            and self.corner_error <= limit.corner_error
-            and self.score_error <= limit.score_error
-            and self.sigma_error <= limit.sigma_error
-            and self.mask_error <= limit.mask_error
-        ):
-            fix = (
-                "Calibrate on frames like its training data"
-                if precision == "int8"
-                else "Check the weights"
-            )
-            raise ParityError(
-                f"The {precision} graph disagrees with PyTorch: {self}. It needs {limit}. {fix}."
-            )
+    def is_within(self, precision: str) -> bool:
+        (found, *errors), (least, *most) = astuple(self), astuple(LIMITS[precision])
+        return found >= least and all(map(operator.le, errors, most))
+
+    def check(self, precision: str, problem: str, fix: str) -> None:
+        if not self.is_within(precision):
+            raise ParityError(f"{problem}: {self}. It needs {LIMITS[precision]}. {fix}.")
 
 
 LIMITS = {
     "float32": Agreement(0.95, 1e-4, 1e-3, 1e-3, 1e-3),
+    "fp16": Agreement(0.95, 2e-3, 0.02, 0.02, 0.02),
     "int8": Agreement(0.9, 0.01, 0.1, 0.1, 0.1),
 }
 
