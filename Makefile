@@ -7,7 +7,7 @@ SOURCES := pyproject.toml $(shell find cli client core export model serving -typ
 
 .PHONY: demo test
 
-demo: .venv/serve.installed
+demo: .venv/all.installed
 	$(BIN)/monolift demo $(if $(KITTI),"$(KITTI)")
 
 test: .venv/dev.installed

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from monolift.client.async_client import AsyncClient as AsyncClient
     from monolift.client.client import Client as Client
-    from monolift.client.metrics.kitti import evaluate_kitti as evaluate_kitti
+    from monolift.client.metrics.kitti.ap import KittiEvaluator as KittiEvaluator
+    from monolift.client.metrics.kitti.ap import evaluate_kitti as evaluate_kitti
     from monolift.core.camera import Camera as Camera
     from monolift.core.camera_files import read_calibration as read_calibration
     from monolift.core.errors import DeadlineError as DeadlineError
@@ -32,6 +33,7 @@ _HOMES = {
     "DeadlineError": "core.errors",
     "Detector": "detector",
     "InputError": "core.errors",
+    "KittiEvaluator": "client.metrics.kitti.ap",
     "KittiObjects": "core.kitti.objects",
     "MonoliftError": "core.errors",
     "NoMasksError": "core.errors",
@@ -40,7 +42,7 @@ _HOMES = {
     "Panoptic": "core.masks.panoptic",
     "Scene": "core.scene",
     "ServerError": "core.errors",
-    "evaluate_kitti": "client.metrics.kitti",
+    "evaluate_kitti": "client.metrics.kitti.ap",
     "exif_camera": "core.exif",
     "read_calibration": "core.camera_files",
 }

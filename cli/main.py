@@ -1,5 +1,6 @@
 """The `monolift` command."""
 
+import re
 import sys
 import warnings
 
@@ -24,6 +25,10 @@ from monolift.core.errors import MonoliftError
 _EXTRAS = {
     "local": ("openvino", "cv2", "numba"),
     "serve": ("pytriton", "pynvml"),
+    "batch": ("pyarrow", "fsspec", "upath", "av", "dateutil", "pyproj"),
+    "ray": ("ray",),
+    "report": ("jinja2", "matplotlib"),
+    "map": ("shapely", "laspy"),
     "train": ("torch", "torchvision", "timm", "safetensors", "tensorboardX"),
     "export": ("onnx", "onnxscript", "onnxruntime", "nncf"),
 }
@@ -64,18 +69,25 @@ for metric in (
 app.add_typer(evaluations, name="eval")
 
 
+def _with_ray_address(words: list[str]) -> list[str]:
+    """Typer has no options whose value may be left out."""
+    is_address = re.compile(r"auto|local|(ray://)?[\w.-]+:\d+").fullmatch
+    return [
+        "--ray=local" if word == "--ray" and not is_address(following) else word
+        for word, following in zip(words, [*words[1:], ""], strict=False)
+    ]
+
+
 def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     # Pillow warns of an image that our own limit is about to refuse.
     warnings.filterwarnings("ignore", message="Image size .* exceeds limit")
     try:
-        app(prog_name="monolift")
+        app(_with_ray_address(sys.argv[1:]), prog_name="monolift")
     except (MonoliftError, OSError) as error:
         sys.exit(f"Error: {error}")
     except ModuleNotFoundError as error:
         for extra, packages in _EXTRAS.items():
-            if error.name in packages:
-                sys.exit(
-                    f"Error: {error.name} is missing. In the checkout: pip install '.[{extra}]'"
-                )
+            if (name := str(error.name).partition(".")[0]) in packages:
+                sys.exit(f"Error: {name} is missing. In the checkout: pip install '.[{extra}]'")
         raise

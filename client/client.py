@@ -3,11 +3,13 @@
 import time
 
 import grpc
+import numpy as np
 from tenacity import Retrying
 from tritonclient.grpc import service_pb2
 
 from monolift.client.telemetry import measured
 from monolift.client.transport import Transport
+from monolift.core.camera import Camera
 from monolift.core.detecting import Detecting, Request
 from monolift.core.scene import Scene
 
@@ -30,6 +32,10 @@ class Client(Transport, Detecting):
         for attempt in Retrying(**self._policy(seconds)):
             with attempt, self._replica() as stub:
                 stub.ServerLive(service_pb2.ServerLiveRequest(), timeout=self.timeout)
+
+    def model_name(self) -> str:
+        """A server names its model only in its replies."""
+        return self.detect(np.zeros((32, 96), np.uint8), Camera.from_fov(80, (96, 32))).model
 
     def answer(self, request: Request) -> Scene:
         message, deadline = self._message(request), time.monotonic() + self.timeout

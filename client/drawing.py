@@ -18,12 +18,18 @@ _EDGES = [
 ]
 _FRONT = [0, 1, 5, 4]
 _BACKGROUND, _GRID, _GRID_TEXT = "#14181f", "#333b48", "#98a3b3"
+_TRUTH = "#ffffff"
 _HEIGHT, _MAX_WIDTH = 540, 1800
 _FONT_SIZE = 14
 
 
-def draw(image: images.ImageLike, camera: Camera | None, scene: Scene) -> Image.Image:
-    """A box's front face is tinted. In the plan, a line along the ray spans one sigma each way."""
+def draw(
+    image: images.ImageLike, camera: Camera | None, scene: Scene, truth: Scene | None = None
+) -> Image.Image:
+    """A box's front face is tinted. In the plan, a line along the ray spans one sigma each way.
+
+    `truth` is drawn in white.
+    """
     photo = images.load(image)
     size, scale = photo.size, min(_HEIGHT / photo.height, _MAX_WIDTH / photo.width)
     photo = photo.resize((max(1, round(photo.width * scale)), max(1, round(photo.height * scale))))
@@ -34,8 +40,13 @@ def draw(image: images.ImageLike, camera: Camera | None, scene: Scene) -> Image.
     panels = [photo]
     if camera is not None:
         camera = camera.for_image(size)
-        _draw_boxes(photo, camera.resized(photo.size), solid)
-        panels.append(_plan(camera, solid))
+        layers = [(solid, _colours(solid))]
+        layers[:0] = [(truth, [_TRUTH] * len(truth))] if truth else []
+        for layer in layers:
+            _draw_boxes(photo, camera.resized(photo.size), *layer)
+        panels.append(_plan(camera, layers))
+    for box in truth.box2d if truth and camera is None else ():
+        ImageDraw.Draw(photo).rectangle((box * scale).tolist(), outline=_TRUTH)
     _name_objects(photo, scene, scale)
     width, height = sum(panel.width for panel in panels), max(panel.height for panel in panels)
     key = legend(scene.panoptic, width, _BACKGROUND, _GRID_TEXT) if scene.panoptic else None
@@ -65,13 +76,13 @@ def picture_paths(sources: list[Path], folder: Path) -> list[Path]:
     return list(paths)
 
 
-def _draw_boxes(photo: Image.Image, camera: Camera, scene: Scene) -> None:
+def _draw_boxes(photo: Image.Image, camera: Camera, scene: Scene, colours: list[str]) -> None:
     pen = ImageDraw.Draw(photo, "RGBA")
 
     def pixels(points: Array) -> list[float]:
         return camera.project(camera.within_lens(points)).ravel().tolist()
 
-    for corners, colour in zip(scene.corners, _colours(scene), strict=True):
+    for corners, colour in zip(scene.corners, colours, strict=True):
         if len(front := clip_to_front(corners[_FRONT])):
             pen.polygon(pixels(front), colour + "38")
         for edge in _EDGES:
@@ -100,11 +111,11 @@ def _name_objects(photo: Image.Image, scene: Scene, scale: float) -> None:
             pen.text((x + 3, y + 1), text, _colours(scene)[row], font)
 
 
-def _plan(camera: Camera, scene: Scene) -> Image.Image:
+def _plan(camera: Camera, layers: list[tuple[Scene, list[str]]]) -> Image.Image:
     plan = Image.new("RGB", (_HEIGHT, _HEIGHT), _BACKGROUND)
     pen, font = ImageDraw.Draw(plan, "RGBA"), ImageFont.load_default(_FONT_SIZE - 2)
     level, origin = camera.levelling.T, np.array([_HEIGHT / 2, _HEIGHT - 12])
-    footprints = (scene.corners @ level)[:, :4]
+    footprints = np.concatenate([scene.corners @ level for scene, _ in layers])[:, :4]
     reach = 10 * np.ceil(max(30, np.abs(footprints * (2, 0, 1)).max(initial=0)) / 10)
     scale = (_HEIGHT - 30) / reach
 
@@ -118,10 +129,11 @@ def _plan(camera: Camera, scene: Scene) -> Image.Image:
     sides = camera.rays(np.array([[0, camera.cy], [camera.image_size[0] - 1, camera.cy]]))
     for ray in np.nan_to_num(sides) @ level:
         pen.line(pixels(np.array([0 * ray, 3 * reach * ray])), _GRID_TEXT)
-    for row, colour in enumerate(_colours(scene)):
+    rows = ((scene, *each) for scene, colours in layers for each in enumerate(colours))
+    for footprint, (scene, row, colour) in zip(footprints, rows, strict=True):
         spread = 1 + np.array([[-1], [1]]) * scene.depth_sigma[row] / scene.center[row, 2]
-        pen.polygon(pixels(footprints[row]), colour + "50", colour)
-        pen.line(pixels(footprints[row, :2]), colour, 3)
+        pen.polygon(pixels(footprint), colour + "50", colour)
+        pen.line(pixels(footprint[:2]), colour, 3)
         pen.line(pixels(spread * scene.center[row] @ level), "#ffffffb0")
     return plan
 

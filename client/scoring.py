@@ -5,14 +5,14 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
 
+from monolift.client.records import camera_settings, check_record
 from monolift.client.sources import CameraSource
 from monolift.core.detecting import Detecting, in_order
 from monolift.core.errors import InputError
-from monolift.core.files import read_text, replacing
+from monolift.core.files import replacing
 from monolift.core.kitti.objects import KittiObjects
 from monolift.core.masks import coco
 from monolift.core.nuscenes import submission
@@ -53,14 +53,7 @@ class ResultFolder:
             return
         out, path, record = self.out, self.out / RECORD_NAME, self.record | {"model": model}
         if path.exists():
-            try:
-                earlier = dict(json.loads(read_text(path)))
-            except (ValueError, TypeError):
-                raise InputError(f"{path} is damaged. Give another --out.") from None
-            if changed := [key for key in record if earlier.get(key) != record[key]]:
-                raise InputError(
-                    f"{out} holds results that differ in '{changed[0]}'. Give another --out."
-                )
+            check_record(path, record)
         elif other := next((p for pattern in _WRITTEN[self.kind] for p in out.glob(pattern)), None):
             raise InputError(
                 f"{out} holds {other.name}, which Monolift did not write. Give another --out."
@@ -147,5 +140,4 @@ def score_to_nuscenes(
 
 
 def _settings(cameras: CameraSource, min_score: float | None) -> dict[str, object]:
-    camera = {key: str(value) for key, value in asdict(cameras).items() if value}
-    return {"camera": camera, "min_score": min_score}
+    return {"camera": camera_settings(cameras), "min_score": min_score}

@@ -9,7 +9,7 @@ from monolift.core import images
 from monolift.core.camera import Camera
 from monolift.core.camera_files import read_calibration
 from monolift.core.detecting import Detecting
-from monolift.core.errors import InputError
+from monolift.core.errors import DetailsError, InputError
 from monolift.core.exif import exif_camera
 from monolift.core.kitti.calibration import Calibration
 from monolift.core.kitti.folder import calibration_beside, image_folder, list_frames
@@ -36,27 +36,32 @@ class CameraSource:
         # A bad option is one error now, not one for each image.
         self._mounted(Calibration(Camera.from_focal(1, (1, 1))))
         if self.focal is not None or self.fov is not None:
-            self._centred((1, 1))
+            self.centred((1, 1))
         elif self.calib is not None:
-            _ = self._given
+            _ = self.given
 
-    def find(self, image: Path) -> Calibration | None:
+    def find(
+        self, image: Path, data: bytes | None = None, stated: Calibration | None = None
+    ) -> Calibration | None:
+        """`data` spares reading the image again. `stated` is what a manifest says."""
         if self.calib is not None:
-            return self._mounted(self._given)
+            return self._mounted(self.given)
         if self.focal is not None or self.fov is not None:
-            return self._mounted(Calibration(self._centred(images.size_of(image))))
-        if not image.is_file():
+            return self._mounted(Calibration(self.centred(images.size_of(data or image))))
+        if stated is not None:
+            return self._mounted(stated)
+        if data is None and not image.is_file():
             raise InputError(f"There is no image at {image}. Check the path.")
         if (path := calibration_beside(image.absolute())) is not None:
             if not path.exists():
                 raise InputError(f"{image} has no calibration at {path}. {HOW_TO_GIVE}")
             return self._mounted(Calibration.read(path))
-        camera = exif_camera(image)
+        camera = exif_camera(data or image)
         return self._mounted(Calibration(camera)) if camera else None
 
     def require(self, image: Path) -> Calibration:
         if (calibration := self.find(image)) is None:
-            raise _no_camera(image)
+            raise no_camera(image)
         return calibration
 
     def require_for(self, paths: Sequence[Path]) -> None:
@@ -67,7 +72,7 @@ class CameraSource:
                     return
             except InputError:
                 return  # It is reported with that image.
-        raise _no_camera(paths[0])
+        raise no_camera(paths[0])
 
     def detect(
         self, detector: Detecting, image: Path, min_score: float | None, masks: bool = False
@@ -84,19 +89,19 @@ class CameraSource:
         return replace(calibration, camera=replace(camera, pitch=pitch, roll=roll))
 
     @cached_property
-    def _given(self) -> Calibration:
+    def given(self) -> Calibration:
         assert self.calib is not None
         return read_calibration(self.calib)
 
-    def _centred(self, size: tuple[int, int]) -> Camera:
+    def centred(self, size: tuple[int, int]) -> Camera:
         if self.fov is not None:
             return Camera.from_fov(self.fov, size)
         assert self.focal is not None
         return Camera.from_focal(self.focal, size)
 
 
-def _no_camera(image: Path) -> InputError:
-    return InputError(
+def no_camera(image: Path | str) -> InputError:
+    return DetailsError(
         f"{image} has no camera, nor a usable focal length in its EXIF. {HOW_TO_GIVE}"
     )
 

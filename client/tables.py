@@ -2,23 +2,31 @@
 
 from collections.abc import Mapping
 from math import isnan
+from typing import Any
 
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from monolift.client.metrics.kitti import DIFFICULTIES, KittiScores, min_overlap
+from monolift.client.metrics.kitti.rules import DIFFICULTIES
 from monolift.core.scene import Scene
 
 _HEADINGS = {key: key.upper() for key in ("pq", "sq", "rq", "ap", "ap50", "ap75")} | {
     "pq_dagger": "PQ†",
     "iou": "IoU",
+    "r40": "R40",
     "miou": "mIoU",
     "macro_miou": "macro",
     "root_miou": "root",
     "reject_at_most": "reject ≤",
     "accept_at_least": "accept ≥",
     "more": "check more",
+}
+# Each one's title, and the key of its 95% intervals.
+_AP_TABLES = {
+    "r40": ("AP|R40", "interval"),
+    "r11": ("AP|R11 (flawed: one right box scores 9.09)", None),
+    "change": ("Change in AP|R40 since the earlier results", "change_interval"),
 }
 
 
@@ -38,14 +46,18 @@ def scene_table(scene: Scene) -> Table:
     return table
 
 
-def ap_table(scores: KittiScores, r11: bool = False) -> Table:
-    table = _table(["class", "IoU", "metric"], list(DIFFICULTIES))
-    table.title = "AP|R11 (flawed: one right box scores 9.09)" if r11 else "AP|R40"
-    for name, metrics in scores.precision.items():
-        first = [Text(name), Text(str(min_overlap(name)))]
-        for metric in metrics:
-            figures = (scores.r11 if r11 else scores.r40)(name, metric)
-            table.add_row(*first, metric.upper(), *(f"{figure:.2f}" for figure in figures))
+def ap_table(figures: Mapping[str, Any], iou: Mapping[str, float], key: str = "r40") -> Table:
+    """`key` is r40, r11 or change. An interval is shown where the figures have one."""
+    table, form = _table(["class", "IoU", "metric"], list(DIFFICULTIES)), "+" * (key == "change")
+    table.title, spread = _AP_TABLES[key]
+    for name, metrics in figures.items():
+        first = [Text(name), Text(str(iou[name]))]
+        for metric, row in metrics.items():
+            cells = [f"{figure:{form}.2f}" for figure in row.get(key, ())]
+            for level, (low, high) in enumerate(row.get(spread, ())):
+                cells[level] += f" [{low:{form}.1f},{high:{form}.1f}]"
+            if cells:
+                table.add_row(*first, metric.upper(), *cells)
             first = [Text(), Text()]
     return table
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from prometheus_client import Counter, Histogram
+from prometheus_client import Counter, Histogram, start_http_server
 
 from monolift.core.errors import DeadlineError, InputError, OutageError, OverloadError
 from monolift.core.latency import SECONDS
@@ -33,3 +33,11 @@ def measured(priority: str) -> Iterator[None]:
         raise
     _CALLS.labels(priority, "answered").inc()
     _SECONDS.labels(priority).observe(time.perf_counter() - started)
+
+
+def serve_metrics(address: str) -> None:
+    host, _, port = address.rpartition(":")
+    try:
+        start_http_server(int(port), host or "127.0.0.1")
+    except (OSError, ValueError, OverflowError) as error:
+        raise InputError(f"Cannot serve metrics at {address} ({error}). Give HOST:PORT.") from None

@@ -55,7 +55,7 @@ def area_2d(box: Array) -> Array:
 
 def intersection_2d(a: Array, b: Array) -> Array:
     sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    return sides.clip(min=0).prod(-1)
+    return sides[..., 0].clip(min=0) * sides[..., 1].clip(min=0)
 
 
 def over_union(shared: Array, a: Array, b: Array) -> Array:

@@ -93,6 +93,9 @@ class Detecting(ABC):
         )
 
     @abstractmethod
+    def model_name(self) -> str: ...
+
+    @abstractmethod
     def answer(self, request: Request) -> Scene:
         """A model that makes no masks leaves them out."""
 

@@ -9,6 +9,10 @@ class InputError(MonoliftError, ValueError):
     """The caller's file, image, camera or option is at fault. Trying again will not help."""
 
 
+class DetailsError(InputError):
+    """An image's camera, pose or time is missing or malformed, as may be all the others'."""
+
+
 class NoMasksError(MonoliftError):
     """Masks were asked of a model that was trained on boxes alone."""
 

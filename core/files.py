@@ -1,7 +1,6 @@
 """Reading and writing that name the file when they fail, and never leave half a file."""
 
 import codecs
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,12 +16,14 @@ _WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, RecursionErr
 
 def read_bytes(path: Path, limit: int) -> bytes:
     try:
-        with path.open("rb") as file:
-            if os.fstat(file.fileno()).st_size > limit:
-                raise InputError(f"{path} is over the limit of {limit >> 20} MiB. Check the path.")
-            return file.read()
+        if path.stat().st_size > limit:
+            raise InputError(f"{path} is over the limit of {limit >> 20} MiB. Check the path.")
+        return path.read_bytes()
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        if not isinstance(path, Path) and not isinstance(error, FileNotFoundError):
+            raise  # Remote storage may only be away.
+        cause = error.strerror or "No such file"
+        raise InputError(f"Cannot read {path}: {cause}. Check the path.") from None
 
 
 def read_text(path: Path) -> str:

@@ -96,10 +96,12 @@ class Scene:
     def corners(self) -> Array:
         return boxes.corners(self.center, self.size, self.rotation)
 
-    def to_records(self) -> list[dict[str, Any]]:
+    def to_records(self, decimals: int = 4) -> list[dict[str, Any]]:
         """One JSON-ready dict per object. One without a 3D box has only its 2D fields."""
         flat, solid = ("score", "box2d"), ("center", "size", "yaw", "rotation", "depth_sigma")
-        columns = {key: getattr(self, key).astype(float).round(4).tolist() for key in flat + solid}
+        columns = {
+            key: getattr(self, key).astype(float).round(decimals).tolist() for key in flat + solid
+        }
         return [
             {"label": label, "has_3d": bool(has_3d)}
             | {key: columns[key][row] for key in flat + (solid if has_3d else ())}

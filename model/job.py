@@ -29,8 +29,8 @@ from monolift.model.pruning import narrowed
 from monolift.model.recipe import Recipe
 from monolift.model.vocabulary import described
 
-# Frames and what was found in them -> named figures.
-Scorer = Callable[[Sequence[Frame], Sequence[Scene]], dict[str, float]]
+# Frames, what was found in them, and the classes to score -> named figures.
+Scorer = Callable[[Sequence[Frame], Sequence[Scene], Sequence[str]], dict[str, float]]
 
 # Far from the seeds of the demo and the tests, so that their scenes stay unseen.
 _FIRST_GENERATED_SEED = 900_000

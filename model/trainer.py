@@ -128,7 +128,7 @@ class Trainer:
             before = network.description
             scenes = list(predict(network.eval(), frames, self.hardware.bfloat16))
             truths = [read_truth(frame, before.solid_classes) for frame in frames]
-            scores = scorer(frames, scenes) | best_threshold(truths, scenes)
+            scores = scorer(frames, scenes, before.solid_classes) | best_threshold(truths, scenes)
             monitor.log_scores(self.clock.step, scores)
             min_score = scores.pop("min_score", before.min_score)
             network.train().description = replace(

@@ -19,6 +19,9 @@ class Pipeline(Detecting):
     def __init__(self, runtime: Runs) -> None:
         self.runtime, self.description = runtime, runtime.description
 
+    def model_name(self) -> str:
+        return self.description.name
+
     def warm_up(self) -> None:
         """Compile and run the usual input sizes now, so that no caller waits for it later."""
         description = self.description

@@ -80,11 +80,12 @@ def write_nuscenes(root):
         add("calibrated_sensor", channel, sensor_token=channel, camera_intrinsic=matrix, **placed)
     (root / "samples").mkdir(parents=True)
     Image.new("L", (16, 16)).save(root / "map.png")
-    add("map", filename="map.png", log_tokens=[add("log")["token"]])
+    log = add("log", location="boston-seaport")["token"]
+    add("map", filename="map.png", log_tokens=[log])
 
     seed = 100
     for scene in ("scene-0061", "scene-0103"):
-        add("scene", scene, name=scene)
+        add("scene", scene, log_token=log, name=scene)
         earlier = []
         for step in range(4):
             sample = add(

@@ -26,8 +26,8 @@ def demo(
 
     from monolift.client import drawing
     from monolift.client.client import Client
-    from monolift.client.metrics.kitti import evaluate_kitti
-    from monolift.client.metrics.kitti_files import scene_pairs
+    from monolift.client.metrics.kitti.ap import evaluate_kitti
+    from monolift.client.metrics.kitti.files import scene_pairs
     from monolift.client.tables import ap_table
     from monolift.core.detecting import Request
     from monolift.core.generated.street import write_kitti
@@ -54,7 +54,8 @@ def demo(
             ):
                 scene = client.answer(Request.of(image, camera, None, masks=True))
                 drawing.save(drawing.draw(image, camera, scene), path)
-        Console().print(ap_table(evaluate_kitti(scene_pairs(chosen, scenes))))
+        scores = evaluate_kitti(scene_pairs(chosen, scenes))
+        Console().print(ap_table(scores.to_dict(), scores.iou))
 
     median, slow = 1000 * np.percentile(seconds, [50, 95])
     source = (

@@ -29,7 +29,7 @@ def export(
         built = built_here(None if model == "default" else Path(model), engines, out)
         print(f"{out} holds the engines of {built.description.name} for {built.runtime}.")
         return
-    from monolift.client.metrics.kitti_files import moderate_scores
+    from monolift.client.metrics.kitti.files import moderate_scores
     from monolift.core.frames import labelled_frames
     from monolift.core.running import Runs
     from monolift.export.exporter import export_network
@@ -45,7 +45,11 @@ def export(
     def scores_of(runtime: Runs) -> dict[str, float]:
         detector = Pipeline(runtime)
         scenes = (detector.detect(frame.image, frame.calibration().camera, 0) for frame in scored)
-        scores = moderate_scores(scored, list(with_progress(scenes, len(scored), "Measuring")))
+        scores = moderate_scores(
+            scored,
+            list(with_progress(scenes, len(scored), "Measuring")),
+            runtime.description.solid_classes,
+        )
         print(", ".join(f"{name} {ap:.2f}" for name, ap in scores.items()))
         frames = f"{Path(measure or '').stem}, {len(scored)} frames, moderate"
         return {f"{name} ({frames})": ap for name, ap in scores.items()}

@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 
+# The exit status of a command that ran to its end, but not without fault.
+SOME_FAILED = 3
+# A job waits behind live traffic, and through a server's restart.
+JOB_OPTIONS: dict[str, Any] = {"timeout": 120, "priority": "batch"}
+
 Server = Annotated[
     str | None, Option(metavar="HOST:PORT", help="Call this server, or several with commas.")
 ]
@@ -43,13 +48,16 @@ def open_detector(
     model: Path | None,
     tls: tuple[Path | None, ...],
     device: str,
+    cores: int = 0,
     **options: Any,
 ) -> Iterator["Detecting"]:
     """`tls` is the authority, certificate and key. It and `options` are for a client."""
     if server is None:
         from monolift.detector import Detector
 
-        yield Detector(model, device)
+        detector = Detector(model, device, cores)
+        detector.in_flight = options.get("in_flight") or detector.in_flight
+        yield detector
     elif model is None and device == "cpu":
         from monolift.client.client import Client
 
@@ -90,11 +98,16 @@ def with_progress(items: Iterable[Item], total: int, title: str) -> Iterable[Ite
 
 def report_results(results: Iterable[Path | InputError], total: int, verb: str, out: Path) -> None:
     """Prints each failure as it comes and a count at the end, and exits with the job's status."""
-    started, failed = time.perf_counter(), 0
-    for result in with_progress(results, total, "Working"):
-        if isinstance(result, InputError):
-            print(f"Error: {result}", file=sys.stderr)
-            failed += 1
+    from monolift.client.telemetry import JOB_FRAMES
+    from monolift.commands.progress import showing
+
+    started, seen, failed = time.perf_counter(), 0, 0
+    with showing(lambda: total, lambda: seen, lambda: seen):
+        for result in results:
+            if has_failed := isinstance(result, InputError):
+                print(f"Error: {result}", file=sys.stderr)
+            JOB_FRAMES.labels("failed" if has_failed else "scored").inc()
+            seen, failed = seen + 1, failed + has_failed
     done, seconds = total - failed, time.perf_counter() - started
     print(f"{verb} {done} of {total} frames into {out}, {done / seconds:.1f} a second.")
-    raise Exit(int(failed > 0))
+    raise Exit(SOME_FAILED if failed else 0)

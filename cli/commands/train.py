@@ -43,7 +43,7 @@ def train(
     save_seconds: Annotated[float, Option(min=0, help="Time between checkpoints.")] = 120,
 ) -> None:
     """Train a model. Run it under torchrun to use several GPUs."""
-    from monolift.client.metrics.kitti_files import moderate_scores
+    from monolift.client.metrics.kitti.files import moderate_scores
     from monolift.core.description import Description
     from monolift.model import trainer
     from monolift.model.job import Job

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -68,14 +69,12 @@ class KittiObjects:
         index = {name.lower(): number for number, name in enumerate(classes)}
         class_id = np.array([index.get(name.lower(), -1) for name in self.names], int)
         kept = self[class_id >= 0]
-        center = kept.bottom + label_origin
-        center[:, 1] -= kept.size[:, 2] / 2
         return Scene(
             classes=tuple(classes),
             class_id=class_id[class_id >= 0],
             score=kept.score,
             box2d=kept.box2d,
-            center=center,
+            center=kept.center + label_origin,
             size=kept.size,
             rotation=yaw_rotation(kept.yaw),
             depth_sigma=np.zeros(len(kept)),
@@ -91,6 +90,30 @@ class KittiObjects:
 
     def __getitem__(self, rows: Array) -> "KittiObjects":
         return KittiObjects(self.names[rows], self.values[rows])
+
+    def copy(self) -> "KittiObjects":
+        return KittiObjects(np.array(self.names, str), np.array(self.values, float).reshape(-1, 15))
+
+    def is_named(self, name: str) -> Array:
+        """Whatever the letter case."""
+        is_named = np.zeros(len(self), bool)
+        for spelling in self._spellings:
+            if spelling.lower() == name.lower():
+                is_named |= self.names == spelling
+        return is_named
+
+    @cached_property
+    def _spellings(self) -> set[str]:
+        return set(self.names.tolist())
+
+    @cached_property
+    def circles(self) -> Array:
+        """(3, objects): the x, z and radius of the circle around each footprint."""
+        return np.array([*self.bottom.T[::2], np.hypot(*self.size.T[:2]) / 2])
+
+    @property
+    def center(self) -> Array:
+        return self.bottom - self.size[:, 2:] * (0, 0.5, 0)
 
     @property
     def truncation(self) -> Array:

@@ -121,3 +121,9 @@ def cityscapes_classes(name: str) -> tuple[str, ...]:
         return ()
     vistas = (known for known, starts in _VISTAS_STARTS.items() if name.startswith(starts))
     return _BOX_NAMES.get(name, tuple(vistas))
+
+
+def is_person(name: str) -> bool:
+    """For the name of a class of box or of mask."""
+    is_called_so = any(word in name.lower() for word in ("person", "pedestrian", "human"))
+    return is_called_so or not {"person", "rider"}.isdisjoint(cityscapes_classes(name))

@@ -67,6 +67,9 @@ class Sample:
     """One moment: the photos of every camera, and the vehicle's position at its lidar's sweep."""
 
     token: str
+    scene: str = ""
+    place: str = ""
+    seconds: float = 0
     photos: list[Photo] = field(default_factory=list)
     boxes: list[Box] = field(default_factory=list)
     position: Array | None = None
@@ -89,17 +92,19 @@ def read_samples(root: Path, split: str, with_boxes: bool = True) -> list[Sample
     if folder is None:
         raise InputError(f"{root} has no nuScenes tables, such as v1.0-mini. Give its root.")
     with misshapen(folder, "a set of nuScenes tables"):
-        scenes = {scene["name"]: scene["token"] for scene in _table(folder, "scene")}
-        chosen = {scenes[name] for name in _scene_names(folder, list(scenes), split)}
-        seconds = {
-            row["token"]: row["timestamp"] / 1e6
+        scenes, places = list(_table(folder, "scene")), _by_token(folder, "log", "location")
+        names = set(_scene_names(folder, [scene["name"] for scene in scenes], split))
+        chosen = {
+            x["token"]: (x["name"], places[x["log_token"]]) for x in scenes if x["name"] in names
+        }
+        samples = {
+            row["token"]: Sample(row["token"], *chosen[row["scene_token"]], row["timestamp"] / 1e6)
             for row in _table(folder, "sample")
             if row["scene_token"] in chosen
         }
-        samples = {token: Sample(token) for token in seconds}
         _add_photos(folder, samples)
         if with_boxes:
-            _add_boxes(folder, samples, seconds)
+            _add_boxes(folder, samples)
     if not samples:
         raise InputError(f"{folder} has no sample in the split '{split}'. Give another --split.")
     return list(samples.values())
@@ -151,7 +156,7 @@ def _add_photos(folder: Path, samples: dict[str, Sample]) -> None:
             sample.photos.append(Photo(image, camera, Pose.of(mount).then(vehicle)))
 
 
-def _add_boxes(folder: Path, samples: dict[str, Sample], seconds: dict[str, float]) -> None:
+def _add_boxes(folder: Path, samples: dict[str, Sample]) -> None:
     categories, attributes = (_by_token(folder, name, "name") for name in ("category", "attribute"))
     instances = _by_token(folder, "instance", "category_token")
     rows = {
@@ -159,7 +164,7 @@ def _add_boxes(folder: Path, samples: dict[str, Sample], seconds: dict[str, floa
     }
     for row in rows.values():
         first, last = (rows.get(row[side], row) for side in ("prev", "next"))
-        elapsed = seconds[last["sample_token"]] - seconds[first["sample_token"]]
+        elapsed = samples[last["sample_token"]].seconds - samples[first["sample_token"]].seconds
         is_timely = 0 < elapsed <= _LONGEST_GAP_SECONDS * ((first is not row) + (last is not row))
         moved = np.subtract(last["translation"], first["translation"])[:2]
         box = Box(

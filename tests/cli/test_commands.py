@@ -36,7 +36,7 @@ def test_bad_frames_are_named_and_the_rest_are_scored(streets, server, tmp_path)
     (root / "training/calib/000102.txt").unlink()
     result = scored(root, out, "--server", server.address)
     corrupt, uncalibrated = result.stderr.splitlines()
-    assert result.returncode == 1
+    assert result.returncode == 3
     assert "000101.jpg: This is not an image" in corrupt
     assert "000102.jpg has no calibration" in uncalibrated
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from monolift import InputError, evaluate_kitti
-from monolift.client.metrics.kitti_files import read_pairs
+from monolift.client.metrics.kitti.files import read_pairs
 from tests.helpers import objects, run
 
 RIGHT = [(objects(("Car", 0, 1)), objects(("car", 0, 0.5 - frame / 1000))) for frame in range(80)]

@@ -4,7 +4,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from shapely import Polygon
 
-from monolift.client.metrics.overlap import iou_bev_and_3d, rotated_intersection
+from monolift.client.metrics.kitti.overlap import iou_bev_and_3d, rotated_intersection
 from monolift.core.boxes import corners, yaw_rotation
 from tests.helpers import angles, objects
 

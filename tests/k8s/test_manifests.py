@@ -168,7 +168,7 @@ def test_the_cpu_image_runs_the_manifests_commands_and_probes(image, certificate
         eventually(lambda: status("startup") == 200)
         assert status("readiness") == status("liveness") == 200
         subprocess.run(command(job, "caller", ports | {"8002": free_port()}), cwd=image, check=True)
-        assert pyarrow.parquet.read_table(image / "out/frames").num_rows == 40
+        assert pyarrow.parquet.read_table(image / "out").num_rows == 40
         page = urlopen(f"http://127.0.0.1:{ports['8002']}/metrics").read().decode()
         assert 'monolift_queue_seconds_count{priority="batch"} 4' in page
         stranger = Client(f"localhost:{ports['8001']}", retry=False, tls_ca=certificates / "ca.crt")

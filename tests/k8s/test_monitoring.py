@@ -49,7 +49,10 @@ def test_each_alert_fires_clears_and_has_a_line_in_the_runbook():
 
 def test_gpu_panels_use_tritons_own_names():
     used = set(re.findall(r"nv_gpu\w+", " ".join(queries().values())))
-    library = (TritonInstall().root / "lib/libtritonserver.so").read_bytes()
+    (library,) = (
+        x.read_bytes()
+        for x in TritonInstall().root.parents[1].glob("nvidia_pytriton.libs/libtritonserver*")
+    )
     assert used == GPU_METRICS and all(name.encode() in library for name in used)
 
 
@@ -82,7 +85,8 @@ def test_every_query_has_data_under_load_and_p99_agrees_with_bench(server, stree
             "bench", "--server", server.address, "--seconds", 5, "--concurrency", 4, "--json"
         )
         (tmp_path / "many.csv").write_text(
-            "image,focal\n" + f"{streets}/training/image_2/000100.jpg,720\n" * 5000
+            "frame,image\n"
+            + "".join(f"{n},{streets}/training/image_2/000100.jpg\n" for n in range(5000))
         )
         score = ["score", "many.csv", "--out=out", f"--server={server.address}", f"--metrics={job}"]
         stack.enter_context(running([*COMMAND, *score], cwd=tmp_path))

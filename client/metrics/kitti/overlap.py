@@ -28,15 +28,18 @@ def rotated_intersection(a: Array, b: Array) -> Array:
     return np.abs((x * np.roll(z, -1, 1) - z * np.roll(x, -1, 1)).sum(1)) / 2
 
 
+def are_close(a: KittiObjects, b: KittiObjects, a_rows: Array, b_rows: Array) -> Array:
+    """Whether the circles around two footprints meet. Few do, and the rest need no more work."""
+    (x, z, reach), (other_x, other_z, other_reach) = a.circles[:, a_rows], b.circles[:, b_rows]
+    return (x - other_x) ** 2 + (z - other_z) ** 2 < (reach + other_reach) ** 2
+
+
 def iou_bev_and_3d(a: KittiObjects, b: KittiObjects) -> tuple[Array, Array]:
     plans = [
         np.column_stack([boxes.bottom[:, ::2], boxes.size[:, :2], boxes.yaw]) for boxes in (a, b)
     ]
-    reach = sum(np.hypot(plan[:, 2], plan[:, 3]) for plan in plans) / 2
-    is_close = np.hypot(*(plans[0][:, :2] - plans[1][:, :2]).T) < reach
-    is_close &= (a.size > 0).all(1) & (b.size > 0).all(1)
-    shared = np.zeros(len(a))
-    shared[is_close] = rotated_intersection(plans[0][is_close], plans[1][is_close])
+    is_solid = (a.size > 0).all(1) & (b.size > 0).all(1)
+    shared = rotated_intersection(*plans) * is_solid
     tops = [boxes.bottom[:, 1] - boxes.size[:, 2] for boxes in (a, b)]
     height = (np.minimum(a.bottom[:, 1], b.bottom[:, 1]) - np.maximum(*tops)).clip(min=0)
     bev = over_union(shared, a.size[:, :2].prod(1), b.size[:, :2].prod(1))

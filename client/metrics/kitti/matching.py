@@ -16,21 +16,29 @@ class Candidates:
     detection: Array
     overlap: Array
 
-    def __getitem__(self, rows: Array) -> "Candidates":
+    def __len__(self) -> int:
+        return len(self.label)
+
+    def __getitem__(self, rows: Array | slice) -> "Candidates":
         return Candidates(self.label[rows], self.detection[rows], self.overlap[rows])
 
 
-def match(candidates: Candidates, preference: Array, label_frame: Array, is_free: Array) -> Array:
+def match(
+    candidates: Candidates, preference: Array, label_frame: Array, takes_part: Array
+) -> Array:
     """Each label in file order takes its most preferred free candidate, the earlier on a tie.
 
     Args:
-        is_free: (detections, thresholds), whether a detection takes part at a threshold.
+        takes_part: (candidates, thresholds), whether the detection reaches that threshold.
 
     Returns:
         (candidates, thresholds): whether that pair was made.
     """
     order = np.lexsort((candidates.detection, -preference, candidates.label))
-    label, detection = candidates.label[order], candidates.detection[order]
+    label = candidates.label[order]
+    _, once, detection = np.unique(
+        candidates.detection[order], return_index=True, return_inverse=True
+    )
     _, first, label_index = np.unique(label, return_index=True, return_inverse=True)
     choice = np.arange(len(label)) - first[label_index]
     frames = label_frame[label[first]]
@@ -40,7 +48,7 @@ def match(candidates: Candidates, preference: Array, label_frame: Array, is_free
     wave = turn * (len(label) + 1) + choice
     by_wave = np.argsort(wave, kind="stable")
     bounds = np.flatnonzero(np.diff(wave[by_wave], prepend=-1, append=-1))
-    is_free = is_free.copy()
+    is_free = takes_part[order[once]]
     is_looking = np.ones((len(first), is_free.shape[1]), bool)
     made = np.zeros((len(label), is_free.shape[1]), bool)
     for start, end in pairwise(bounds):

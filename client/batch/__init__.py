@@ -1,0 +1,1 @@
+"""Scoring any number of images into a Parquet data set, and reading it back."""

@@ -1,0 +1,149 @@
+"""A folder of numbered Parquet parts. A frame is done once a part holds it, and not before."""
+
+import json
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from monolift.client.batch import schema
+from monolift.client.batch.storage import create, reaching
+from monolift.client.records import check_record
+from monolift.core.errors import InputError
+
+# Parquet's readers pass over names that start with an underscore.
+RECORD_NAME, ERRORS_NAME = "_monolift.json", "_errors"
+_PART = re.compile(r"part-(\d+)\.parquet")
+_BATCH_ROWS = 256
+# Early parts are small, so that results show at once. Later, a kill loses at most a minute.
+_FIRST_SECONDS, _MOST_SECONDS, _MOST_BYTES = 1, 60, 16 * 2**20
+
+
+def is_data_set(folder: Path) -> bool:
+    with reaching(folder):
+        return (folder / RECORD_NAME).exists()
+
+
+def parts_in(folder: Path) -> dict[int, Path]:
+    with reaching(folder):
+        paths = list(folder.iterdir()) if folder.is_dir() else []
+    return dict(sorted((int(found[1]), x) for x in paths if (found := _PART.fullmatch(x.name))))
+
+
+def read_batches(parts: Sequence[Path], without: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
+    columns = [name for name in schema.FRAMES.names if name not in without]
+    for path in parts:
+        with reaching(path), path.open("rb") as file:
+            try:
+                part = pq.ParquetFile(file)
+                version = (part.schema_arrow.metadata or {}).get(schema.VERSION_KEY, b"unknown")
+                if version != b"%d" % schema.VERSION:
+                    raise InputError(f"{path} has format {version.decode()}. Upgrade Monolift.")
+                yield from part.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False)
+            except (pa.ArrowInvalid, OSError) as error:
+                raise InputError(
+                    f"{path} is damaged ({error}). Remove it, and run its job again."
+                ) from None
+
+
+def read_scored(folder: Path, masks: bool = True) -> Iterator[schema.Scored]:
+    parts = list(parts_in(folder).values())
+    for batch in read_batches(parts, () if masks else ("mask", "segments")):
+        yield from map(schema.from_row, batch.to_pylist())
+
+
+class _Table:
+    """Rows on their way into the next part."""
+
+    def __init__(self, folder: Path, columns: pa.Schema, number: int) -> None:
+        self.folder, self.columns, self.number = folder, columns, number
+        self.rows: list[schema.Row] = []
+        self.batches: list[pa.RecordBatch] = []
+        self.bytes, self.seconds, self.since = 0, _FIRST_SECONDS, time.monotonic()
+
+    def add(self, row: schema.Row) -> None:
+        self.rows.append(row)
+        if len(self.rows) == _BATCH_ROWS or row.get("mask"):
+            self._pack()
+
+    def flush_if_due(self) -> None:
+        if self.bytes > _MOST_BYTES or time.monotonic() - self.since > self.seconds:
+            self.flush()
+
+    def flush(self) -> None:
+        self._pack()
+        # Taken first: if the write is cut short, it may still have landed, and must not repeat.
+        batches, self.batches, self.bytes, self.since = self.batches, [], 0, time.monotonic()
+        if not batches:
+            return
+        buffer = pa.BufferOutputStream()
+        pq.write_table(pa.Table.from_batches(batches), buffer, compression="zstd")
+        try:
+            create(self.folder / f"part-{self.number:06}.parquet", buffer.getvalue().to_pybytes())
+        except FileExistsError:
+            # Two runs want the same next number, so only one of them can add a frame.
+            raise InputError(f"Another run is writing to {self.folder}. Let it finish.") from None
+        self.number, self.seconds = self.number + 1, min(2 * self.seconds, _MOST_SECONDS)
+
+    def _pack(self) -> None:
+        if self.rows:
+            rows, self.rows = self.rows, []
+            self.batches.append(pa.RecordBatch.from_pylist(rows, self.columns))
+            self.bytes += self.batches[-1].nbytes
+
+
+class Writer:
+    """Opening it checks that the folder is this job's, or empty. Nothing is written yet."""
+
+    def __init__(self, out: Path, settings: dict[str, Any]) -> None:
+        self.out, self.record = out, {"format_version": schema.VERSION, "format": "parquet"}
+        self.record |= settings
+        with reaching(out):
+            if is_data_set(out):
+                check_record(out / RECORD_NAME, self.record)
+            elif out.exists() and not out.is_dir():
+                raise InputError(f"{out} is a file. Give a folder as --out.")
+            elif other := next((x for x in self._contents() if not x.name.startswith(".")), None):
+                raise InputError(
+                    f"{out} holds {other.name}, which this job did not write. Give another --out."
+                )
+        self.parts = parts_in(out)
+
+    def done(self) -> Iterator[str]:
+        others = [name for name in schema.FRAMES.names if name != "frame"]
+        for batch in read_batches(list(self.parts.values()), others):
+            yield from batch["frame"].to_pylist()
+
+    @contextmanager
+    def writing(self) -> Iterator["Writer"]:
+        """Every frame that failed before is tried again, so the errors start afresh."""
+        if not is_data_set(self.out):
+            create(self.out / RECORD_NAME, json.dumps(self.record, indent=2).encode() + b"\n")
+        with reaching(self.out):
+            for path in parts_in(self.out / ERRORS_NAME).values():
+                path.unlink()
+        self._frames = _Table(self.out, schema.FRAMES, max(self.parts, default=-1) + 1)
+        self._errors = _Table(self.out / ERRORS_NAME, schema.ERRORS, 0)
+        try:
+            yield self
+        finally:
+            self._frames.flush()
+            self._errors.flush()
+
+    def add(self, row: schema.Row) -> None:
+        if "cause" not in row and row["model"] != self.record["model"]:
+            raise InputError(
+                f"The server now runs {row['model']}, but {self.out} holds results of "
+                f"{self.record['model']}. Put that model back, or give another --out."
+            )
+        (self._errors if "cause" in row else self._frames).add(row)
+        for table in (self._frames, self._errors):
+            table.flush_if_due()
+
+    def _contents(self) -> Iterator[Path]:
+        return self.out.iterdir() if self.out.exists() else iter(())

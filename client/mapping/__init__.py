@@ -1,0 +1,1 @@
+"""From a sequence of scored frames with poses to things on a map."""

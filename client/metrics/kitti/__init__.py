@@ -1,0 +1,1 @@
+"""KITTI's average precision, and what explains it."""
