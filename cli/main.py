@@ -15,6 +15,7 @@ from monolift.commands import (
     evaluate_masks,
     export,
     label,
+    mapping,
     score,
     serve,
     train,
@@ -28,7 +29,7 @@ _EXTRAS = {
     "batch": ("pyarrow", "fsspec", "upath", "av", "dateutil", "pyproj"),
     "ray": ("ray",),
     "report": ("jinja2", "matplotlib"),
-    "map": ("shapely", "laspy"),
+    "map": ("shapely", "laspy", "contourpy"),
     "train": ("torch", "torchvision", "timm", "safetensors", "tensorboardX"),
     "export": ("onnx", "onnxscript", "onnxruntime", "nncf"),
 }
@@ -57,6 +58,7 @@ for command in (
     bench.bench,
 ):
     app.command()(command)
+app.command("map")(mapping.make_map)
 evaluations = _group("Score results against labels.")
 for metric in (
     evaluate.kitti,

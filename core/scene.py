@@ -58,6 +58,11 @@ class Scene:
         if count and not 0 <= self.class_id.min() <= self.class_id.max() < len(self.classes):
             raise ValueError(f"class_id must index the {len(self.classes)} classes")
 
+    @classmethod
+    def empty(cls) -> "Scene":
+        columns = {name: np.zeros((0, *shape)) for name, (_, shape) in COLUMNS.items()}
+        return cls((), panoptic=None, model="", **columns)
+
     def __len__(self) -> int:
         return len(self.class_id)
 
@@ -70,6 +75,9 @@ class Scene:
             panoptic = replace(panoptic, segment_box=new_row[panoptic.segment_box])
         columns = {name: getattr(self, name)[rows] for name in COLUMNS}
         return replace(self, panoptic=panoptic, **columns)
+
+    def without_masks(self) -> "Scene":
+        return replace(self, panoptic=None)
 
     def best(self, min_score: float | Array, with_segmented: bool = False) -> "Scene":
         """The objects that reach a score, and on request all that have a segment, best first."""

@@ -15,6 +15,7 @@ from monolift.client.batch import schema
 from monolift.client.batch.storage import create, reaching
 from monolift.client.records import check_record
 from monolift.core.errors import InputError
+from monolift.core.files import misshapen, read_text
 
 # Parquet's readers pass over names that start with an underscore.
 RECORD_NAME, ERRORS_NAME = "_monolift.json", "_errors"
@@ -29,14 +30,23 @@ def is_data_set(folder: Path) -> bool:
         return (folder / RECORD_NAME).exists()
 
 
+def read_record(folder: Path) -> dict[str, Any]:
+    with reaching(folder), misshapen(path := folder / RECORD_NAME, "a job's record"):
+        record = json.loads(read_text(path))
+        return {key: record[key] for key in ("masks", "min_score")}
+
+
+def count_frames(folder: Path) -> int:
+    return sum(map(len, read_batches(list(parts_in(folder).values()), ["frame"])))
+
+
 def parts_in(folder: Path) -> dict[int, Path]:
     with reaching(folder):
         paths = list(folder.iterdir()) if folder.is_dir() else []
     return dict(sorted((int(found[1]), x) for x in paths if (found := _PART.fullmatch(x.name))))
 
 
-def read_batches(parts: Sequence[Path], without: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
-    columns = [name for name in schema.FRAMES.names if name not in without]
+def read_batches(parts: Sequence[Path], columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
     for path in parts:
         with reaching(path), path.open("rb") as file:
             try:
@@ -53,7 +63,8 @@ def read_batches(parts: Sequence[Path], without: Sequence[str] = ()) -> Iterator
 
 def read_scored(folder: Path, masks: bool = True) -> Iterator[schema.Scored]:
     parts = list(parts_in(folder).values())
-    for batch in read_batches(parts, () if masks else ("mask", "segments")):
+    columns = [x for x in schema.FRAMES.names if masks or x not in ("mask", "segments")]
+    for batch in read_batches(parts, columns):
         yield from map(schema.from_row, batch.to_pylist())
 
 
@@ -115,8 +126,7 @@ class Writer:
         self.parts = parts_in(out)
 
     def done(self) -> Iterator[str]:
-        others = [name for name in schema.FRAMES.names if name != "frame"]
-        for batch in read_batches(list(self.parts.values()), others):
+        for batch in read_batches(list(self.parts.values()), ["frame"]):
             yield from batch["frame"].to_pylist()
 
     @contextmanager

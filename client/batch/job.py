@@ -10,13 +10,14 @@ from pathlib import Path
 from monolift.client.batch import schema
 from monolift.client.batch.dataset import Writer
 from monolift.client.batch.inputs import Input
-from monolift.client.batch.shots import Shot
+from monolift.client.batch.shots import Shot, Taken
 from monolift.client.records import camera_settings
 from monolift.client.sources import CameraSource
 from monolift.client.telemetry import JOB_FRAMES
 from monolift.core import images
 from monolift.core.detecting import Detecting, Request, in_order
 from monolift.core.errors import DetailsError, InputError, OutageError, ServerError
+from monolift.core.scene import Scene
 
 _FIRST_SHOTS = 20
 # Each of them has already waited out its deadline.
@@ -37,37 +38,54 @@ class Work:
     def rows(self, detector: Detecting, shots: Iterable[Shot]) -> Generator[schema.Row, None, None]:
         yield from in_order(lambda shot: self._row(detector, shot), shots, detector.in_flight)  # type: ignore[misc]
 
-    def scored(self, detector: Detecting, shot: Shot) -> schema.Scored:
-        data, taken = shot.open(self.cameras, needs_camera=not self.masks)
-        camera = taken.calibration and taken.calibration.camera
+    def for_map(
+        self, detector: Detecting, shots: Iterable[Shot]
+    ) -> Iterator[schema.Scored | InputError]:
+        """A model that makes no masks will do. A frame with no position does not need the model."""
+
+        def work(shot: Shot) -> schema.Scored:
+            data, taken = shot.open(self.cameras, needs_camera=True)
+            if taken.pose is None:
+                return schema.Scored(shot.name, shot.image, taken, Scene.empty())
+            return self._scored(detector.answer, shot, data, taken)
+
+        self.check(first := list(islice(shots := iter(shots), _FIRST_SHOTS)), needs_camera=True)
+        return in_order(work, chain(first, shots), detector.in_flight)
+
+    def _scored(
+        self, answer: Callable[[Request], Scene], shot: Shot, data: bytes, taken: Taken
+    ) -> schema.Scored:
+        camera = taken.calibration.camera if taken.calibration else None
         with images.naming(shot.name):
-            request = Request(data, camera, self.min_score, self.masks)
-            return schema.Scored(
-                shot.name, shot.image, taken, request.checked(detector.answer(request))
-            )
+            scene = answer(Request(data, camera, self.min_score, self.masks))
+        return schema.Scored(shot.name, shot.image, taken, scene)
 
     def _row(self, detector: Detecting, shot: Shot) -> schema.Row:
         try:
-            return schema.to_row(self.scored(detector, shot))
+            opened = shot.open(self.cameras, needs_camera=not self.masks)
+            return schema.to_row(
+                self._scored(lambda x: x.checked(detector.answer(x)), shot, *opened)
+            )
         except InputError as error:
             return schema.error_row(shot, "input", str(error))
         except ServerError as error:
             kind = "internal" if type(error) is ServerError else "outage"
             return schema.error_row(shot, kind, str(error))
 
-    def check(self, first: list[Shot]) -> None:
+    def check(self, first: list[Shot], needs_camera: bool) -> None:
         """If none of the first shots has a usable camera and pose, nor will the rest."""
         errors = []
         for shot in first:
             try:
-                shot.open(self.cameras, needs_camera=not self.masks)
+                shot.open(self.cameras, needs_camera)
             except DetailsError as error:
                 errors.append(error)
                 continue
             except (InputError, OutageError):
                 pass
             return
-        raise errors[0]
+        if errors:
+            raise errors[0]
 
 
 @dataclass
@@ -95,7 +113,7 @@ def run_job(
     if not (first := list(islice(shots, _FIRST_SHOTS))):
         raise InputError(f"{source.name} holds no image or video. Check the path.")
     if not writer.parts:
-        work.check(first)
+        work.check(first, needs_camera=not work.masks)
     pending, in_a_row = _pending(chain(first, shots), writer.done(), tally), 0
     with writer.writing(), closing(scorer(pending)) as rows:
         for row in rows:

@@ -1,12 +1,9 @@
 """Takes from people and vehicles the detail that a face or a number plate needs."""
 
-from collections.abc import Iterable
-
 import numpy as np
 from PIL import Image
 
 from monolift.core.boxes import Array
-from monolift.core.masks.vocabularies import is_person
 
 _MARGIN = 0.12
 # The most cells that are left across a box and down it. A face then spans three or four, and a
@@ -14,20 +11,16 @@ _MARGIN = 0.12
 _PERSON_CELLS, _OTHER_CELLS = (6, 24), (36, 18)
 
 
-def blurred(picture: Image.Image, boxes: Array, labels: Iterable[str]) -> Image.Image:
+def blurred(picture: Image.Image, boxes: Array, is_person: Array) -> Image.Image:
     """Each box is shrunk and enlarged again, so the detail is gone and cannot be restored."""
-    picture, sides = picture.copy(), (boxes[:, 2:] - boxes[:, :2]).clip(min=0)
-    limits = np.array([_PERSON_CELLS if is_person(x) else _OTHER_CELLS for x in labels]).reshape(
-        -1, 2
-    )
-    cells = (sides / limits).max(1).clip(min=2)
-    wider = np.hstack(
-        [np.floor(boxes[:, :2] - _MARGIN * sides), np.ceil(boxes[:, 2:] + 1 + _MARGIN * sides)]
-    )
-    for box, cell in zip(wider.clip(0, picture.size * 2).astype(int).tolist(), cells, strict=True):
-        width, height = box[2] - box[0], box[3] - box[1]
-        if width > 0 and height > 0:
-            size = (max(1, int(width / cell)), max(1, int(height / cell)))
-            small = picture.crop(box).resize(size, Image.Resampling.BOX)
-            picture.paste(small.resize((width, height), Image.Resampling.BICUBIC), box[:2])
-    return picture
+    result, sides = picture.copy(), (boxes[:, 2:] - boxes[:, :2]).clip(min=0)
+    cells = (sides / np.where(is_person[:, None], _PERSON_CELLS, _OTHER_CELLS)).max(1).clip(min=2)
+    wider = np.hstack([boxes[:, :2] - _MARGIN * sides, boxes[:, 2:] + 2 + _MARGIN * sides])
+    wider = wider.clip(0, picture.size * 2).astype(int)
+    for row in np.argsort(cells):  # Where boxes overlap, the coarser wins.
+        box, size = wider[row].tolist(), wider[row, 2:] - wider[row, :2]
+        if size.min() > 0:
+            few = (size / cells[row]).astype(int).clip(min=1)
+            small = picture.crop(box).resize(tuple(few), Image.Resampling.BOX)
+            result.paste(small.resize(tuple(size), Image.Resampling.BICUBIC), box[:2])
+    return result
