@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from pyproj import Geod
 
-from monolift import Camera
 from monolift.client.batch.dataset import read_scored
 from monolift.client.mapping.observing import observe
 from monolift.client.mapping.route import Route
@@ -50,7 +49,7 @@ def write_drive(
     heading: float = 70,
     noise: float = 0.5,
     metres: np.ndarray | None = None,
-    camera: Camera = STREET_CAMERA,
+    has_speed: bool = True,
 ) -> Truth:
     """Ten frames a second behind a cyclist, with `noise` metres on each fix and `drive.csv`."""
     random, street = np.random.default_rng(seed), Street.of(seed)
@@ -66,13 +65,15 @@ def write_drive(
 
     folder.mkdir(parents=True, exist_ok=True)
     table, rows = [], []
-    for frame, ahead in enumerate(0.8 * np.arange(70) if metres is None else metres):
-        center, size = (0.6, 0.79, 12 + max(ahead, 0.3 * frame)), KINDS["Cyclist"][1]
+    if metres is None:  # Between 6 and 10 m/s.
+        metres = 0.8 * np.arange(70) + 2.5 * np.sin(np.arange(70) / 12.5)
+    for frame, (ahead, speed) in enumerate(zip(metres, 10 * np.gradient(metres), strict=True)):
+        center, size = (1.7, 0.79, 8 + max(ahead, 0.3 * frame)), KINDS["Cyclist"][1]
         row = (CLASSES.index("Cyclist"), 1, (0, 0, 0, 0), center, size, yaw_rotation(-np.pi / 2), 0)
         cyclist = Scene(CLASSES, *([value] for value in row))
         both = {x: np.concatenate([getattr(parked, x), getattr(cyclist, x)]) for x in COLUMNS}
         now = replace(street, traffic=Scene(CLASSES, **both), paints=paints).ahead(ahead)
-        image, labels, _ = photograph(now, camera)
+        image, labels, _ = photograph(now, STREET_CAMERA)
         image.save(folder / f"{frame:04}.jpg", quality=90)
         ids = [np.linalg.norm(now.traffic.center - x, axis=1).argmin() for x in labels.center]
         rows.append(
@@ -82,10 +83,20 @@ def write_drive(
         time = datetime(2026, 5, 1) + timedelta(seconds=frame / 10)
         bearing = heading + random.normal(0, 0.3 * noise)
         table.append(
-            [f"{frame:04}.jpg", camera.fx, time.isoformat(), latitude, longitude, bearing, noise]
+            [
+                f"{frame:04}.jpg",
+                STREET_CAMERA.fx,
+                time.isoformat(),
+                latitude,
+                longitude,
+                bearing,
+                noise,
+            ]
+            + [speed + random.normal(0, 0.1)] * has_speed
         )
     with (folder / "drive.csv").open("w", newline="") as file:
         headings = ["image", "focal", "time", "latitude", "longitude", "heading", "accuracy"]
+        headings += ["speed"] * has_speed
         csv.writer(file).writerows([headings, *table])
     places = {row: place(x, z) for row, (x, _, z) in enumerate(parked.center)}
     return Truth(rows, places, [place(x, z) for x, z, *_ in street.poles])
@@ -129,7 +140,7 @@ def judge(truth: Truth, scored: Path, folder: Path) -> dict[str, object]:
         if len(clear) >= 10 and clear[0][1] == "Car":
             fused.append(apart[:, column].min(initial=np.inf))
             copies.append(int(((apart.argmin(1) == column) & (apart[:, column] < 3)).sum()))
-            for frame, _, _, box, _ in clear:
+            for frame, _, _, box, _ in seen[number]:
                 rows = np.flatnonzero(
                     (sightings.frame == frame) & (iou_2d(sightings.box2d, box) > 0.5)
                 )

@@ -15,6 +15,7 @@ class Pose:
         heading: Of the optical axis, clockwise from true north.
         attitude_pitch, attitude_roll: As a `Camera`'s mounting, but with the vehicle's own tilt.
         accuracy: One standard deviation of the position, along each horizontal axis.
+        speed: Over the ground, in metres a second, by the receiver or the wheels.
     """
 
     latitude: float
@@ -24,6 +25,7 @@ class Pose:
     attitude_pitch: float | None = None
     attitude_roll: float | None = None
     accuracy: float | None = None
+    speed: float | None = None
 
     def __post_init__(self) -> None:
         if None in (self.latitude, self.longitude):

@@ -51,6 +51,7 @@ def read_raw_drive(drive: Path) -> Iterator[Shot]:
             latitude, longitude, altitude, roll, pitch, yaw, *rest = map(float, row)
             imu = axis_rotation(2, yaw) @ axis_rotation(1, pitch) @ axis_rotation(0, roll)
             fields |= _pose((latitude, longitude, altitude), imu @ lever, imu @ turn, rest[17])
+            fields["speed"] = math.hypot(*rest[:2])
         except (ValueError, IndexError):
             pass
         yield Shot(str(image), str(image), fields)

@@ -16,7 +16,7 @@ _REGION_RADIANS = 0.003
 _MOST_RADIANS = 0.04
 _NEAREST, _FARTHEST = 2.0, 40.0
 _BASELINES, _WINDOW_METRES = (3.0, 8.0), 25.0
-_LEAST_VIEWS, _LEAST_PARALLAX, _MOST_SIGMA = 5, np.radians(6), 0.5
+_LEAST_VIEWS, _LEAST_PARALLAX, _MOST_SIGMA = 5, np.radians(6), 0.6
 _SIGMAS, _HEIGHT_METRES = 2.5, 0.5
 _LEAST_UNCLAIMED, _LEAST_SEEN_SHARE = 0.7, 0.6
 
@@ -117,7 +117,7 @@ def _rays(route: Route, kind: int) -> _Rays | None:
         spread=spread / np.abs(flat[:, 0]) ** 2,
         box2d=box2d,
         radians=radians[frame],
-        jitter=np.hypot(0.03, 0.5 * JITTER_SHARE * route.accuracy[frame]),
+        jitter=np.hypot(0.03, 0.5 * route.jitter[frame]),
         is_upright=LANDMARKS[kind] == "pole",
     )
 
@@ -181,7 +181,7 @@ def _solved(rays: _Rays, rows: Array, label: str) -> Thing | None:
         if np.isfinite(sigmas).sum() < len(rows) / 2:
             return None
     # Neighbouring views share most of their error.
-    covariance = covariance * max(1, len(views) / 4)
+    covariance = covariance * max(1, len(views) / 8)
     if not longest_sigma(covariance) <= _MOST_SIGMA:
         return None
     top, bottom = (rays.heights(ranges, rows, part) for part in (1, 2))

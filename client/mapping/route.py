@@ -9,10 +9,9 @@ from itertools import groupby
 
 import numpy as np
 from pyproj import CRS, Geod, Proj
-from scipy import sparse
-from scipy.sparse.linalg import spsolve
 
 from monolift.client.mapping.observing import Observed
+from monolift.client.mapping.paths import along_track, smoothed
 from monolift.core.boxes import Array, axis_rotation
 from monolift.core.errors import InputError
 
@@ -20,12 +19,9 @@ from monolift.core.errors import InputError
 PHONE_ACCURACY = 5.0
 # Most of a receiver's error drifts slowly. This share of it differs from one fix to the next.
 JITTER_SHARE = 0.3
+_JITTER_WITH_SPEED = 0.12
 _MOST_KILOMETRES = 1000
 _GAP_SECONDS, _GAP_METRES = 120, 60
-_ACCELERATION_NOISE = 0.5  # m² / s³
-_SHORTEST_LEG = 2.0
-# A camera seldom points exactly where its vehicle goes.
-_MOUNTING_DEGREES = 1.5
 # From a level camera's frame, heading north, to east, north and up.
 _UPRIGHT = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])
 
@@ -38,6 +34,7 @@ class Route:
         runs: The stretches that no gap in time or place interrupts.
         turn: From the camera's frame to the map's east, north and up, with the map's scale.
         north: The map's bearing of true north, in radians.
+        jitter: The part of a position's error that the frames around it do not share.
         seconds: NaN where a sequence has no times.
     """
 
@@ -48,6 +45,7 @@ class Route:
     turn: Array
     north: Array
     accuracy: Array
+    jitter: Array
     heading_sigma: Array
     seconds: Array
 
@@ -67,12 +65,20 @@ class Route:
         )
         is_gap = (np.diff(sequence) != 0) | (np.diff(seconds) > _GAP_SECONDS)
         run = np.append(0, (is_gap | (np.hypot(*np.diff(place, axis=0).T) > _GAP_METRES)).cumsum())
-        altitude = column("altitude")
+        altitude, speed = column("altitude"), np.abs(column("speed"))
+        has_speed = ~np.isnan(speed + seconds)
+        jitter = accuracy * np.where(has_speed, _JITTER_WITH_SPEED, JITTER_SHARE)
         for rows in _slices(run):
             if not np.isnan(seconds[rows.start]):
-                place[rows] = _smoothed(seconds[rows], place[rows], accuracy[rows])
+                place[rows] = smoothed(
+                    *(x[rows] for x in (seconds, place, accuracy, speed, heading))
+                )
             if (is_unknown := np.isnan(heading[rows])).any():
-                along, error = _along_track(place[rows], accuracy[rows], frames[rows.start])
+                along, error = along_track(
+                    place[rows],
+                    JITTER_SHARE * float(np.median(accuracy[rows])),
+                    frames[rows.start].name,
+                )
                 heading[rows][is_unknown], sigma[rows][is_unknown] = along[is_unknown], error
             known = np.flatnonzero(~np.isnan(altitude[rows]))
             steps = np.arange(rows.stop - rows.start)
@@ -88,7 +94,15 @@ class Route:
             skip(f"{frames[row].name} has no heading, and the camera hardly moves around it.")
         if not len(kept := np.flatnonzero(~np.isnan(heading))):
             raise InputError("No frame has a heading, nor a track to take one from. Give headings.")
-        columns = (np.column_stack([place, altitude]), turn, north, accuracy, sigma, seconds)
+        columns = (
+            np.column_stack([place, altitude]),
+            turn,
+            north,
+            accuracy,
+            jitter,
+            sigma,
+            seconds,
+        )
         return cls(
             [frames[row] for row in kept], crs, _slices(run[kept]), *(x[kept] for x in columns)
         )
@@ -155,40 +169,3 @@ def _projected(longitude: Array, latitude: Array) -> tuple[CRS, Array, Array, Ar
         np.column_stack(project(*earth.fwd(longitude, latitude, 0 * ones, ones)[:2])) - place
     ).T
     return crs, place, np.arctan2(east, north), np.hypot(east, north)
-
-
-def _smoothed(seconds: Array, place: Array, accuracy: Array) -> Array:
-    """The path that best trades keeping to the fixes against accelerating."""
-    if len(place) < 3:
-        return place
-    steps = np.diff(seconds).clip(min=1e-3)
-    before, after, shape = 1 / steps[:-1], 1 / steps[1:], (len(place) - 2, len(place))
-    change = sparse.diags([before, -before - after, after], [0, 1, 2], shape)
-    stiffness = sparse.diags(2 / (steps[:-1] + steps[1:]) / _ACCELERATION_NOISE)
-    trust = accuracy**-2.0
-    system = (sparse.diags(trust) + change.T @ stiffness @ change).tocsc()
-    return place[0] + spsolve(system, trust[:, None] * (place - place[0]))
-
-
-def _along_track(place: Array, accuracy: Array, first: Observed) -> tuple[Array, float]:
-    """Bearings of travel and their error. Legs are longer than the jitter of standing still."""
-    jitter = JITTER_SHARE * float(np.median(accuracy))
-    leg = max(_SHORTEST_LEG, 6 * jitter)
-    points = (place[:, 0] + 1j * place[:, 1]).tolist()
-    corners, travelled, done = [points[0]], [], 0.0
-    for point in points:
-        if (distance := abs(point - corners[-1])) >= leg:
-            corners.append(point)
-            done, distance = done + distance, 0
-        travelled.append(done + distance)
-    legs = np.diff(corners)
-    if not len(legs):
-        return np.full(len(place), np.nan), np.nan
-    if len(legs) > 2 and np.mean((legs[1:] / legs[:-1]).real < -0.1) > 1 / 3:
-        raise InputError(
-            f"The frames from {first.name} on go back and forth, so their order gives no heading. "
-            "Give them their times or headings, or number them as they were taken."
-        )
-    middles = np.abs(legs).cumsum() - np.abs(legs) / 2
-    bearings = np.interp(travelled, middles, np.unwrap(np.arctan2(legs.real, legs.imag)))
-    return bearings, float(np.hypot(jitter / leg, np.radians(_MOUNTING_DEGREES)))

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from monolift.client.mapping.route import JITTER_SHARE, Route
+from monolift.client.mapping.route import Route
 from monolift.core.boxes import Array
 from monolift.core.masks.vocabularies import cityscapes_classes, is_person
 
@@ -57,7 +57,7 @@ class Sightings:
         outer = ray[:, :, None] * ray[:, None]
         along, across, jitter = (
             np.square(x)[:, None, None]
-            for x in (factor * along, factor * across, JITTER_SHARE * route.accuracy[frame])
+            for x in (factor * along, factor * across, route.jitter[frame])
         )
         return cls(
             frame=frame,
