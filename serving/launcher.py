@@ -1,6 +1,5 @@
 """Runs Triton on a generated repository, with its probes and metrics, and takes it down again."""
 
-import os
 import tempfile
 import threading
 import time
@@ -14,7 +13,7 @@ from monolift.core.engines import Engines
 from monolift.serving import pages, updates
 from monolift.serving.listening import Listening
 from monolift.serving.repository import write_repository
-from monolift.serving.runtime import Runtime
+from monolift.serving.runtime import Runtime, usable_cores
 from monolift.serving.server_metrics import ServerMetrics
 from monolift.serving.supervisor import Server
 from monolift.serving.triton_install import TritonInstall
@@ -41,7 +40,7 @@ def serving(
     source = model or DEFAULT_MODEL
     first = updates.signature(source)
     Runtime(source)  # Its error is clearer than Triton's.
-    workers = cores or min(len(os.sched_getaffinity(0)), _MOST_WORKERS_UNASKED) if engines else 1
+    workers = cores or min(usable_cores(), _MOST_WORKERS_UNASKED) if engines else 1
     with tempfile.TemporaryDirectory(prefix="monolift-") as folder:
         served = write_repository(Path(folder, "models"), source, engines, workers, cores)
         metrics = ServerMetrics(Path(folder, "metrics"), listening.triton_metrics_port)

@@ -24,13 +24,14 @@ def prepare(
             camera.for_image(size) if camera else assumed_camera(size, input_sizes), input_sizes
         )
         pixels = np.asarray(images.upright_pixels(file, at_least=_detail(view)))
-    size = view.target.image_size
+    width, height = view.target.image_size
+    canvas = np.empty((1, *view.canvas[::-1], 3), np.uint8)
+    canvas[0, height:] = canvas[0, :, width:] = 0
     if view.is_resize:
-        pixels = _resize(pixels, size)
+        _resize(pixels, (width, height), canvas[0, :height, :width])
     else:
-        pixels = cv2.remap(_resize(pixels, _detail(view)), *_source_map(view), cv2.INTER_LINEAR)
-    canvas = np.zeros((1, *view.canvas[::-1], 3), np.uint8)
-    canvas[0, : size[1], : size[0]] = pixels
+        pixels = _resize(pixels, _detail(view))
+        cv2.remap(pixels, *_source_map(view), cv2.INTER_LINEAR, canvas[0, :height, :width])
     return view, {"image": canvas, "intrinsics": view.target.intrinsics[None].astype(np.float32)}
 
 
@@ -43,10 +44,10 @@ def _detail(view: View) -> tuple[int, int]:
     return width, height
 
 
-def _resize(pixels: Array, size: tuple[int, int]) -> Array:
+def _resize(pixels: Array, size: tuple[int, int], out: Array | None = None) -> Array:
     # Training samples bilinearly. Past a factor of two, that would skip pixels.
     method = cv2.INTER_AREA if pixels.shape[1] > 2 * size[0] else cv2.INTER_LINEAR
-    return cv2.resize(pixels, size, interpolation=method)
+    return cv2.resize(pixels, size, out, interpolation=method)
 
 
 @lru_cache(maxsize=16)

@@ -1,8 +1,12 @@
 """An exported model, run by OpenVINO on the CPU."""
 
+import os
+import sys
 import threading
 from collections.abc import Mapping
 from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
 
 import openvino
 from openvino.frontend import FrontEndManager, GeneralFailure, OpConversionFailure
@@ -11,20 +15,29 @@ from monolift.core.boxes import Array
 from monolift.core.description import METADATA_KEY, Description
 from monolift.core.errors import InputError
 
-# Left to itself, OpenVINO would lift boxes in bfloat16, which rounds 40 m to a quarter of a metre.
-_SETTINGS = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
+_SETTINGS = {
+    # Left to itself, OpenVINO would lift boxes in bfloat16, which rounds 40 m to a quarter metre.
+    "INFERENCE_PRECISION_HINT": "f32",
+    # Pinned, every process on a machine would take the same cores.
+    "ENABLE_CPU_PINNING": False,
+}
+_MOST_CALLS = 16
 
 
 class Runtime:
-    """Each input shape is compiled when it is first used. Calls take turns: one uses every core."""
+    """Each input shape is compiled when it is first used.
 
-    def __init__(self, path: Path, cores: int = 0) -> None:
-        """With `cores` at 0, it uses them all."""
+    Attributes:
+        calls: How many calls run at once. They share the cores, and any more wait their turn.
+    """
+
+    def __init__(self, path: Path, cores: int = 0, for_throughput: bool = False) -> None:
+        """With `cores` at 0, it uses them all. A call for each core loses the least to waiting."""
         if not path.is_file():
             raise InputError(f"There is no model at {path}. Give a file from `monolift export`.")
         self._core = openvino.Core()
-        # Pinned, every server on a machine would take the same cores.
-        self._settings = _SETTINGS | {"INFERENCE_NUM_THREADS": cores, "ENABLE_CPU_PINNING": False}
+        self.calls = min(cores or usable_cores(), _MOST_CALLS) if for_throughput else 1
+        self._settings = _SETTINGS | {"INFERENCE_NUM_THREADS": cores, "NUM_STREAMS": self.calls}
         # Core.read_model would try other formats on a bad file, and print its bytes.
         reader = FrontEndManager().load_by_framework("onnx")
         try:
@@ -35,20 +48,35 @@ class Runtime:
         self.description = Description.from_json(text, path)
         if self.description.precision == "tensorrt-int8":  # OpenVINO gets its numbers wrong.
             raise InputError(f"{path} is for TensorRT's own tools. Give the int8.onnx beside it.")
-        self._requests: dict[tuple[tuple[int, ...], bool], openvino.InferRequest] = {}
-        self._turn = threading.Lock()
+        self._idle: dict[tuple[tuple[int, ...], bool], SimpleQueue[openvino.InferRequest]] = {}
+        self._compiling = threading.Lock()
 
     def __call__(self, inputs: Mapping[str, Array], masks: bool = False) -> dict[str, Array]:
         """Without `masks`, the graph is cut down to what the boxes need."""
         key, names = (inputs["image"].shape, masks), self.description.outputs(masks)
-        with self._turn:
-            if key not in self._requests:
-                graph = self._graph.clone()
-                for result in graph.get_results():
-                    if result.output(0).get_names().isdisjoint(names):
-                        graph.remove_result(result)
-                graph.reshape({name: list(value.shape) for name, value in inputs.items()})
-                compiled = self._core.compile_model(graph, "CPU", self._settings)
-                self._requests[key] = compiled.create_infer_request()
-            outputs = self._requests[key].infer(dict(inputs), share_inputs=True)
-        return {name: outputs[name] for name in names}
+        if key not in self._idle:
+            with self._compiling:
+                self._idle[key] = self._idle.get(key) or self._compile(inputs, names)
+        request = self._idle[key].get()
+        try:
+            outputs = request.infer(dict(inputs), share_inputs=True)
+        finally:
+            self._idle[key].put(request)
+        return dict(zip(names, outputs.to_tuple(), strict=True))
+
+    def _compile(
+        self, inputs: Mapping[str, Array], names: tuple[str, ...]
+    ) -> "SimpleQueue[openvino.InferRequest]":
+        graph = self._graph.clone()
+        for result in graph.get_results():
+            if result.output(0).get_names().isdisjoint(names):
+                graph.remove_result(result)
+        graph.reshape({name: list(value.shape) for name, value in inputs.items()})
+        compiled, idle = self._core.compile_model(graph, "CPU", self._settings), SimpleQueue[Any]()
+        for _ in range(self.calls):
+            idle.put(compiled.create_infer_request())
+        return idle
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

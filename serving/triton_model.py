@@ -25,6 +25,7 @@ from monolift.serving.worker_metrics import Timing, record_objects, start_at_zer
 
 _BEAT_SECONDS = 0.1
 _MOST_SECONDS_STUCK = 60
+_BRIEF_SECONDS = 0.002
 # The calls that each worker may have with the engines, from which their batches form.
 _ENGINE_CALLS = 4
 _STATUS = {
@@ -134,15 +135,13 @@ class TritonPythonModel:
         def turn() -> Iterator[None]:
             timing.lap("decode")
             with self.admission.turn(timing.priority == "batch"):
-                _require_caller(sender)
-                timing.lap("queue")
+                _end_wait(sender, timing)
                 yield
                 timing.lap("network")
 
         pipeline = self.pipeline
         try:
-            timing.lap("queue")
-            _require_caller(sender)
+            _end_wait(sender, timing)
             asked = wire.decode_request({x.name(): x.as_numpy() for x in request.inputs()})
             scene = pipeline.every_row(asked, turn())
             reply = wire.encode_reply(pipeline.kept(scene, asked.min_score))
@@ -164,8 +163,10 @@ class TritonPythonModel:
                 record_objects(scene, pipeline.description)
 
 
-def _require_caller(sender: Any) -> None:
-    if sender.is_cancelled():
+def _end_wait(sender: Any, timing: Timing) -> None:
+    """Asking Triton costs a round trip, so it is asked only after a real wait."""
+    timing.lap("queue")
+    if timing.spent["queue"] > _BRIEF_SECONDS and sender.is_cancelled():
         raise _AbandonedError
 
 

@@ -55,7 +55,7 @@ def open_detector(
     if server is None:
         from monolift.detector import Detector
 
-        detector = Detector(model, device, cores)
+        detector = Detector(model, device, cores, options.get("priority") == "batch")
         detector.in_flight = options.get("in_flight") or detector.in_flight
         yield detector
     elif model is None and device == "cpu":
