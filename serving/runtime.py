@@ -56,13 +56,12 @@ class Runtime:
         key, names = (inputs["image"].shape, masks), self.description.outputs(masks)
         if key not in self._idle:
             with self._compiling:
-                self._idle[key] = self._idle.get(key) or self._compile(inputs, names)
-        request = self._idle[key].get()
-        try:
-            outputs = request.infer(dict(inputs), share_inputs=True)
-        finally:
-            self._idle[key].put(request)
-        return dict(zip(names, outputs.to_tuple(), strict=True))
+                if key not in self._idle:
+                    idle = self._compile(inputs, names)
+                    # OpenVINO's bindings deadlock if two threads make their first call at once.
+                    outputs, self._idle[key] = _infer(idle, inputs, names), idle
+                    return outputs
+        return _infer(self._idle[key], inputs, names)
 
     def _compile(
         self, inputs: Mapping[str, Array], names: tuple[str, ...]
@@ -76,6 +75,17 @@ class Runtime:
         for _ in range(self.calls):
             idle.put(compiled.create_infer_request())
         return idle
+
+
+def _infer(
+    idle: "SimpleQueue[openvino.InferRequest]", inputs: Mapping[str, Array], names: tuple[str, ...]
+) -> dict[str, Array]:
+    request = idle.get()
+    try:
+        outputs = request.infer(dict(inputs), share_inputs=True)
+        return {name: outputs[name] for name in names}
+    finally:
+        idle.put(request)
 
 
 def usable_cores() -> int:

@@ -1,6 +1,5 @@
 """One run of `tritonserver`, with every process that it starts."""
 
-import ctypes
 import os
 import secrets
 import signal
@@ -13,7 +12,11 @@ from typing import IO
 
 # For the workers to answer what they hold, and then for Triton to send it and end.
 DRAIN_SECONDS, EXIT_SECONDS = 20, 5
-_PR_SET_PDEATHSIG = 1
+# If this process is killed outright, the kernel still tells Triton to stop (PR_SET_PDEATHSIG).
+# As a preexec_fn, it could deadlock on a lock that another thread held at the fork.
+_TIED = """import ctypes, os, sys
+ctypes.CDLL(None).prctl(1, 15)
+os.execv(sys.argv[1], sys.argv[1:])"""
 # Logged as an error on every machine without a GPU, and at every orderly stop.
 _HARMLESS = (b"CudaDriverHelper has not been initialized", b"Signal (15) received")
 
@@ -22,8 +25,8 @@ class TritonProcess:
     """Start and stop it on one thread: the kernel ends it when that thread ends."""
 
     def __init__(self, command: list[str], environment: dict[str, str]) -> None:
-        prctl = ctypes.CDLL(None).prctl
         self._region = f"monolift-{secrets.token_hex(8)}-"
+        command = [sys.executable, "-S", "-c", _TIED, *command]
         self.process = subprocess.Popen(
             [*command, f"--backend-config=python,shm-region-prefix-name={self._region}"],
             env=environment,
@@ -32,8 +35,6 @@ class TritonProcess:
             stderr=subprocess.STDOUT,
             # Ctrl-C must reach only this process: a stub that gets it drops the requests it holds.
             start_new_session=True,
-            # If this process is killed outright, the kernel still tells Triton to stop.
-            preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
         )
         self._relay = threading.Thread(target=_relay, args=[self.process.stdout], daemon=True)
         self._relay.start()

@@ -9,6 +9,7 @@ from monolift import Client, Detector
 from monolift.core.generated.street import write_kitti
 from monolift.core.kitti.folder import list_frames
 from monolift.serving.launcher import serving
+from tests.helpers import program
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -60,3 +61,19 @@ def server():
 def client(server):
     with Client(server.address) as connected:
         yield connected
+
+
+@pytest.fixture
+def page():
+    """In Chromium. `faults` are its errors, and `contacted` the addresses that it asked for."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"))
+        opened = browser.new_page()
+        opened.faults, opened.contacted = [], []
+        for event in ("pageerror", "console", "dialog"):
+            opened.on(event, lambda fault: opened.faults.append(fault))
+        opened.on("request", lambda x: x.url.startswith("http") and opened.contacted.append(x.url))
+        yield opened
+        browser.close()

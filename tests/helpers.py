@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import strategies as st
+from PIL import Image
+from PIL.ExifTags import GPS, IFD, Base
 
 from monolift import Camera, KittiObjects, Panoptic
 from monolift.core.masks.vocabularies import CITYSCAPES
@@ -126,3 +128,19 @@ def probe(address, path):
     with contextlib.closing(connection):
         connection.request("GET", f"/{path}")
         return connection.getresponse().status
+
+
+def geotag(path, latitude, longitude, taken, heading=None):
+    exif = Image.Exif()
+    exif.get_ifd(IFD.Exif).update(
+        {Base.FocalLengthIn35mmFilm: 28, Base.DateTimeOriginal: f"{taken:%Y:%m:%d %H:%M:%S}"}
+    )
+    gps = exif.get_ifd(IFD.GPSInfo)
+    for tag, degrees, sides in (
+        (GPS.GPSLatitude, latitude, "NS"),
+        (GPS.GPSLongitude, longitude, "EW"),
+    ):
+        minutes, seconds = divmod(abs(degrees) * 3600, 60)
+        gps.update({tag - 1: sides[degrees < 0], tag: (*divmod(minutes, 60), seconds)})
+    gps.update({} if heading is None else {GPS.GPSImgDirection: float(heading)})
+    Image.open(path).save(path, exif=exif, quality=95)

@@ -61,10 +61,10 @@ def read_nuscenes(root: Path, split: str) -> Iterator[Shot]:
     from monolift.core.nuscenes.tables import read_samples
 
     for sample in read_samples(root, split, with_boxes=False):
-        for image, camera, (turn, position) in sample.photos:
+        for image, camera, (turn, position), channel in sample.photos:
             fields = dict(zip(("fx", "fy", "cx", "cy"), camera.intrinsics.tolist(), strict=True))
             fields |= dict(zip(("width", "height"), camera.image_size, strict=True))
-            fields |= {"time": sample.seconds, "sequence": f"{sample.scene}/{image.parent.name}"}
+            fields |= {"time": sample.seconds, "sequence": f"{sample.scene}/{channel}"}
             if sample.place in _MAP_ORIGINS:
                 fields |= _pose((*_MAP_ORIGINS[sample.place], 0), position, turn, None)
                 fields["camera_height"] = position[2]  # Its vehicle is always at height 0.

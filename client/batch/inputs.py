@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ from monolift.core import images
 from monolift.core.errors import InputError
 from monolift.core.kitti.folder import image_folder, list_frames
 from monolift.core.masks.formats import find_masks
+
+_MANY = 20
 
 
 class Input(NamedTuple):
@@ -46,19 +48,20 @@ def _data_set(root: Path, split: str | None) -> Callable[[], Iterator[Shot]] | N
     if image_folder(root, split):
         return lambda: _of_files(str(frame.image) for frame in list_frames(root, split))
     # Looking for the other layouts lists the folder, which may hold a million images.
-    if (root / "oxts").exists() or not _starts_with_images(root):
+    if (loose := _loose_images(root)) < _MANY:
         if found := drives.raw_drives(root):
             return lambda: chain.from_iterable(map(drives.read_raw_drive, found))
         if any(root.glob("v1.0-*/sample_data.json")) or (root / "sample_data.json").exists():
             return partial(drives.read_nuscenes, root, split or "all")
-        if isinstance(root, Path) and (masks := find_masks(root, "val", split)):
+        if isinstance(root, Path) and not loose and (masks := find_masks(root, "val", split)):
             return lambda: _of_files(str(frame.image) for frame in masks.frames if frame.image)
     return None
 
 
-def _starts_with_images(root: Path) -> bool:
-    first = next(filter(_is_image, files_under(root, depth=0)), None)
-    return first is not None and str(location(first).parent).rstrip("/") == str(root).rstrip("/")
+def _loose_images(root: Path) -> int:
+    """How many of the first few images lie in `root` itself."""
+    first = islice(filter(_is_image, files_under(root, depth=0)), _MANY)
+    return sum(str(location(x).parent).rstrip("/") == str(root).rstrip("/") for x in first)
 
 
 def _is_image(name: str) -> bool:

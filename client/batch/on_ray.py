@@ -7,7 +7,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import pyarrow as pa
 
@@ -43,19 +42,13 @@ class _Worker:
 def on_ray(address: str, work: Work, opener: Opener, gpus: int) -> Iterator[Scorer]:
     """Each worker gets one core. `address` is Ray's: `local`, `auto` or a cluster's."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+    if address == "local":  # Whatever its name says, this keeps Ray on loopback on Linux too.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     import ray
     import ray.data
 
-    # Left alone, a cluster of our own would listen on every interface, and run what it is sent.
-    own: dict[str, Any] = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
     try:
-        ray.init(
-            address,
-            logging_level=logging.ERROR,
-            log_to_driver=False,
-            **own if address == "local" else {},
-        )
+        ray.init(address, include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError) as error:
         raise ServerError(f"Cannot reach Ray at {address} ({error}). Check --ray.") from None
     context = ray.data.DataContext.get_current()
@@ -65,7 +58,7 @@ def on_ray(address: str, work: Work, opener: Opener, gpus: int) -> Iterator[Scor
     def scorer(shots: Iterable[Shot]) -> Generator[Row, None, None]:
         for tasks in _windows(shots):
             most = int(ray.cluster_resources().get("GPU" if gpus else "CPU", 1))
-            results = ray.data.from_arrow([pa.table({"shots": [x]}) for x in tasks]).map_batches(
+            results = ray.data.from_blocks([pa.table({"shots": [x]}) for x in tasks]).map_batches(
                 _Worker,
                 fn_constructor_args=(work, opener),
                 batch_size=None,

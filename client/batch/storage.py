@@ -50,8 +50,7 @@ def create(path: Path, data: bytes) -> None:
     with reaching(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         if not isinstance(path, Path) and {"s3", "gs"} & set(path.fs.protocol):
-            path.fs.pipe_file(path.path, data, mode="create")
-            return
+            return _put_new(path, data)
         scratch = path.with_name(f"{_PARTIAL}{secrets.token_hex(8)}")
         try:
             with scratch.open("wb") as file:
@@ -62,6 +61,16 @@ def create(path: Path, data: bytes) -> None:
             _publish(scratch, path)
         finally:
             scratch.unlink(missing_ok=True)
+
+
+def _put_new(path: Any, data: bytes) -> None:
+    try:
+        path.fs.pipe_file(path.path, data, mode="create")
+    except OSError as error:
+        # s3fs passes on the refusal of a conditional write as an invalid argument.
+        if "PreconditionFailed" in str(error.__cause__):
+            raise FileExistsError(path) from None
+        raise
 
 
 def _publish(scratch: Path, path: Path) -> None:

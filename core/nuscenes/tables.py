@@ -60,6 +60,7 @@ class Photo(NamedTuple):
     image: Path
     camera: Camera
     pose: Pose
+    channel: str
 
 
 @dataclass
@@ -143,7 +144,7 @@ def _add_photos(folder: Path, samples: dict[str, Sample]) -> None:
     poses = {row["token"]: row for row in _table(folder, "ego_pose") if row["token"] in wanted}
     for record in records:
         sample, mount = samples[record["sample_token"]], mounts[record["calibrated_sensor_token"]]
-        is_lidar = channels[mount["sensor_token"]] == "LIDAR_TOP"
+        is_lidar = (channel := channels[mount["sensor_token"]]) == "LIDAR_TOP"
         if not is_lidar and not mount["camera_intrinsic"]:
             continue
         vehicle = Pose.of(poses[record["ego_pose_token"]])
@@ -153,7 +154,7 @@ def _add_photos(folder: Path, samples: dict[str, Sample]) -> None:
             (fx, _, cx), (_, fy, cy), _ = mount["camera_intrinsic"]
             camera = Camera(fx, fy, cx, cy, (record["width"], record["height"]))
             image = folder.resolve().parent / record["filename"]
-            sample.photos.append(Photo(image, camera, Pose.of(mount).then(vehicle)))
+            sample.photos.append(Photo(image, camera, Pose.of(mount).then(vehicle), channel))
 
 
 def _add_boxes(folder: Path, samples: dict[str, Sample]) -> None:

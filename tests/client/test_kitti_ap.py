@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from monolift import InputError, evaluate_kitti
-from monolift.client.metrics.kitti.files import read_pairs
+from monolift.client.metrics.kitti.evaluation import Evaluation
 from tests.helpers import objects, run
 
 RIGHT = [(objects(("Car", 0, 1)), objects(("car", 0, 0.5 - frame / 1000))) for frame in range(80)]
@@ -32,7 +32,7 @@ def test_every_figure_agrees_with_the_devkit(real_data, kitti_results, name):
 
 def test_real_labels_score_100_against_themselves(kitti_results):
     labels = kitti_results / "training/label_2"
-    scores = evaluate_kitti(read_pairs(labels, labels, kitti_results / "ImageSets/val.txt"))
+    scores = Evaluation(labels, str(labels), kitti_results / "ImageSets/val.txt").scores
     figures = [forms["r40"] for metrics in scores.to_dict().values() for forms in metrics.values()]
     np.testing.assert_allclose(figures, np.full((12, 3), 100))
 
@@ -76,6 +76,6 @@ def test_a_second_detection_of_one_label_is_false():
 def test_nothing_to_score_is_an_error(streets, tmp_path):
     (tmp_path / "other.txt").touch()
     with pytest.raises(InputError, match="named after a frame"):
-        evaluate_kitti(read_pairs(streets / "training/label_2", tmp_path))
+        Evaluation(streets / "training/label_2", str(tmp_path))
     with pytest.raises(InputError, match="no frame"):
         evaluate_kitti([])
