@@ -3,6 +3,7 @@
 python -m benchmarks.speed KITTI_DIR
 """
 
+import io
 import statistics
 import sys
 import tempfile
@@ -11,10 +12,14 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
+import timm
 import torch
+from PIL import Image
+from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.smoke import INPUT_SHAPE, Smoke
-from monolift import Client, Detector
+from monolift import Camera, Client, Detector
 from monolift.core.description import DEFAULT_MODEL
 from monolift.core.kitti.folder import KittiFrame, list_frames
 from monolift.export.recover import recover_network
@@ -44,11 +49,15 @@ def ours(frames: Sequence[KittiFrame], client: Client) -> dict[str, Contender]:
     # As timm and most training code leave a network. Its weights do not change its speed.
     plain = Network(network.description).eval()
     plain.backbone.register_forward_pre_hook(lambda _, images: images[0].contiguous())
+    # The same field of view as a 12-megapixel photo, and at the network's own size.
+    large, small = (_photo(frames[0].image, size) for size in ((4000, 3000), (640, 480)))
     return {
         SERVICE: each(lambda i: client.detect(*requests[i])),
         "Service, one at a time, with masks": each(
             lambda i: client.detect(*requests[i], masks=True)
         ),
+        "Service, a 640x480 photo": each(lambda _: client.detect(*small)),
+        "Service, the same at 4000x3000": each(lambda _: client.detect(*large)),
         "Service, detect_many": lambda ids: list(client.detect_many(requests[i] for i in ids)),
         "Detector, one at a time": each(lambda i: detector.detect(*requests[i])),
         "Our bare network, OpenVINO int8": each(lambda i: runtime(inputs[i])),
@@ -59,6 +68,23 @@ def ours(frames: Sequence[KittiFrame], client: Client) -> dict[str, Contender]:
             lambda i: run_network(network, inputs[i], masks=False)
         ),
     }
+
+
+def _photo(path: Path, size: tuple[int, int]) -> tuple[bytes, Camera]:
+    """With a sensor's noise, so that it is as large a file as a phone's."""
+    pixels = np.asarray(Image.open(path).resize(size)).astype(int)
+    pixels += np.random.default_rng(0).integers(-5, 6, (*pixels.shape[:2], 1))
+    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(
+        buffer := io.BytesIO(), "JPEG", quality=92
+    )
+    print(f"The photo at {size} takes {buffer.tell() / 1e6:.2f} MB")
+    return buffer.getvalue(), Camera.from_fov(65, size)
+
+
+def _gigaflop(network: torch.nn.Module, *inputs: object) -> float:
+    with FlopCounterMode(display=False) as counter, torch.no_grad():
+        network(*inputs)
+    return counter.get_total_flops() / 1e9
 
 
 def peers(folder: Path) -> dict[str, Contender]:
@@ -74,7 +100,23 @@ def peers(folder: Path) -> dict[str, Contender]:
     default = core.compile_model(path, "CPU")
     quantised = nncf.quantize(core.read_model(path), nncf.Dataset([pixels]), subset_size=1)
     int8 = core.compile_model(quantised, "CPU")
+    resnet, frame = (
+        timm.create_model("resnet34", num_classes=0).eval(),
+        torch.randn(1, 3, 320, 1024),
+    )
+    for block in resnet.modules():
+        if isinstance(block, torch.nn.BatchNorm2d):  # timm's zeros would let a branch be dropped.
+            torch.nn.init.ones_(block.weight)
+    torch.onnx.export(resnet, (frame,), folder / "resnet.onnx", verbose=False, external_data=False)
+    graph = nncf.quantize(
+        core.read_model(folder / "resnet.onnx"), nncf.Dataset([frame.numpy()]), subset_size=1
+    )
+    backbone = core.compile_model(graph, "CPU")
+    inputs = (torch.zeros(1, 320, 1024, 3), torch.ones(1, 4), False, False)
+    ours = _gigaflop(recover_network(DEFAULT_MODEL), *inputs)
+    print(f"GFLOP: ResNet34 {_gigaflop(resnet, frame):.1f}, ours {ours:.1f}")
     return {
+        "Bare ResNet34, OpenVINO int8": each(lambda _: backbone(frame.numpy(), share_inputs=True)),
         "Bare SMOKE, ONNX Runtime float32": each(lambda _: session.run(None, {"image": pixels})),
         "Bare SMOKE, OpenVINO defaults": each(lambda _: default(pixels, share_inputs=True)),
         "Bare SMOKE, OpenVINO int8": each(lambda _: int8(pixels, share_inputs=True)),

@@ -33,6 +33,14 @@ _EXTRAS = {
     "train": ("torch", "torchvision", "timm", "safetensors", "tensorboardX"),
     "export": ("onnx", "onnxscript", "onnxruntime", "nncf"),
 }
+_WIDER: dict[tuple[str, ...], str] = {
+    ("serve", "local"): "serve",
+    ("demo", "local"): "serve",
+    ("map", "batch"): "map",
+    ("map", "report"): "map",
+    ("export", "local"): "export",
+    ("export", "train"): "export",
+}
 
 
 def _group(summary: str) -> typer.Typer:
@@ -71,7 +79,7 @@ for metric in (
 app.add_typer(evaluations, name="eval")
 
 
-def _with_ray_address(words: list[str]) -> list[str]:
+def with_ray_address(words: list[str]) -> list[str]:
     """Typer has no options whose value may be left out."""
     is_address = re.compile(r"auto|local|(ray://)?[\w.-]+:\d+").fullmatch
     return [
@@ -85,11 +93,13 @@ def main() -> None:
     # Pillow warns of an image that our own limit is about to refuse.
     warnings.filterwarnings("ignore", message="Image size .* exceeds limit")
     try:
-        app(_with_ray_address(sys.argv[1:]), prog_name="monolift")
+        app(with_ray_address(sys.argv[1:]), prog_name="monolift")
     except (MonoliftError, OSError) as error:
         sys.exit(f"Error: {error}")
     except ModuleNotFoundError as error:
-        for extra, packages in _EXTRAS.items():
-            if (name := str(error.name).partition(".")[0]) in packages:
-                sys.exit(f"Error: {name} is missing. In the checkout: pip install '.[{extra}]'")
+        name = str(error.name).partition(".")[0]
+        for extra in (extra for extra, packages in _EXTRAS.items() if name in packages):
+            # These commands need the rest of their own extra too, which includes that one.
+            extra = _WIDER.get((*sys.argv[1:2], extra), extra)
+            sys.exit(f"Error: {name} is missing. In the checkout: pip install '.[{extra}]'")
         raise

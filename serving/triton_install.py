@@ -45,7 +45,9 @@ class TritonInstall:
 
 def _wheel_root() -> Path:
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
-        raise ServerError("Triton runs only on x86-64 Linux. Here, leave out --server.")
+        raise ServerError(
+            "Triton runs only on x86-64 Linux. Here, use detect or score on their own."
+        )
     # Found without importing it: PyTriton's own API is slow to load and is not used.
     package = find_spec("pytriton")
     if package is None or package.origin is None:

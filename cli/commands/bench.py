@@ -1,7 +1,7 @@
 import json
 from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -57,6 +57,7 @@ def bench(
     """Measure throughput and latency. Nothing is retried, so that refusals show."""
     from monolift.client.load import drive
     from monolift.client.sources import CameraSource, find_images
+    from monolift.core import images
     from monolift.core.detecting import Request
     from monolift.core.generated.street import STREET_CAMERA, generated_jpeg
 
@@ -67,10 +68,10 @@ def bench(
     else:
         cameras = CameraSource(calib, focal, fov)
         frames = [
-            (x.read_bytes(), cameras.require(x).camera) for x in find_images(source)[:_IMAGES]
+            (images.encoded(x), cameras.require(x).camera) for x in find_images(source)[:_IMAGES]
         ]
     requests = [Request(image, camera, masks=masks) for image, camera in frames]
-    options = {"timeout": timeout, "priority": priority.value, "retry": False}
+    options: dict[str, Any] = {"timeout": timeout, "priority": priority.value, "retry": False}
     with open_detector(server, model, (tls_ca, tls_cert, tls_key), device, **options) as detector:
         requests[0].checked(detector.answer(requests[0]))  # Warms the connection or the model.
         result = drive(detector, requests, seconds, concurrency or 1, rate)

@@ -21,6 +21,9 @@ def demo(
     model: Model = None,
 ) -> None:
     """Start Triton, stream frames to it, and show their score, latency and pictures."""
+    from monolift.serving.triton_install import TritonInstall
+
+    TritonInstall()
     import numpy as np
     from rich.console import Console
 

@@ -73,7 +73,7 @@ def detect(
                     return cameras.detect(detector, path, min_score, masks=True)
             return cameras.detect(detector, path, min_score, bool(masks))
 
-        results = in_order(work, paths)
+        results = in_order(work, paths, detector.in_flight)
         for index, (path, result) in enumerate(zip(paths, results, strict=True)):
             if isinstance(result, InputError):
                 print(f"Error: {result}", file=sys.stderr)

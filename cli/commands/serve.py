@@ -48,6 +48,9 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the model with NVIDIA Triton until stopped."""
+    from monolift.serving.triton_install import TritonInstall
+
+    TritonInstall()  # First, since what follows does not even import on Windows.
     from monolift.serving import gpu
     from monolift.serving.launcher import serving
     from monolift.serving.listening import Listening

@@ -1,10 +1,10 @@
 """Whatever a job is given, as a stream of shots."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
 
 from monolift.client.batch import drives, manifest, video
 from monolift.client.batch.shots import Shot
@@ -17,7 +17,8 @@ from monolift.core.masks.formats import find_masks
 _MANY = 20
 
 
-class Input(NamedTuple):
+@dataclass(frozen=True)
+class Input:
     """`name` is the same from any working folder. Each call starts its listing anew."""
 
     name: str

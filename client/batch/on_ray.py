@@ -16,7 +16,7 @@ from monolift.client.batch.shots import Shot
 from monolift.core.detecting import Detecting
 from monolift.core.errors import MonoliftError, ServerError
 
-Opener = Callable[[], AbstractContextManager[Detecting]]
+Opener = Callable[..., AbstractContextManager[Detecting]]
 
 # A data set needs its items up front, so a job is a series of them.
 _MOST_SHOTS, _MOST_BYTES = 100_000, 2**28

@@ -58,12 +58,12 @@ def tiles(route: Route, heights: Array) -> Iterator[Tile]:
     """The ground is taken as a plane, `heights` below each camera and tilted with its vehicle."""
     seen_by, full = defaultdict(list), _SIDE + 2 * _MARGIN
 
-    def on_map(row: int) -> tuple[Array, Array]:
+    def on_map(row: int) -> tuple[Array, Array, Array]:
         frame = route.frames[row]
         assert frame.ground is not None
         seen = np.flatnonzero(frame.ground != HIDDEN)
         points = (heights[row] * route.turn[row]) @ _points(frame.camera).take(seen, 0).T
-        return points + route.position[row, :, None], seen
+        return points + route.position[row, :, None], frame.ground[seen].astype(int), _WEIGHTS[seen]
 
     for row in (row for row, frame in enumerate(route.frames) if frame.ground is not None):
         if (cells := on_map(row)[0][:2] / CELL).size:
@@ -76,16 +76,12 @@ def tiles(route: Route, heights: Array) -> Iterator[Tile]:
         corner = np.multiply(key, _SIDE) - _MARGIN
         votes, altitude = np.zeros((len(GROUND), full * full)), np.zeros(full * full)
         for row in rows:
-            points, seen = on_map(row)
+            points, kinds, weights = on_map(row)
             x, y = np.floor(points[:2] / CELL).astype(int) - corner[:, None]
             inside = np.flatnonzero((x >= 0) & (x < full) & (y >= 0) & (y < full))
-            cell, seen = x[inside] * full + y[inside], seen[inside]
-            np.add.at(
-                votes.ravel(),
-                route.frames[row].ground[seen].astype(int) * full**2 + cell,
-                _WEIGHTS[seen],
-            )  # type: ignore[index]
-            np.add.at(altitude, cell, _WEIGHTS[seen] * points[2, inside])
+            cell, weights = x[inside] * full + y[inside], weights[inside]
+            np.add.at(votes.ravel(), kinds[inside] * full**2 + cell, weights)
+            np.add.at(altitude, cell, weights * points[2, inside])
         if votes.any():
             altitude /= votes.sum(0).clip(min=1e-9)
             yield Tile(corner, votes.reshape(-1, full, full), altitude.reshape(full, full))

@@ -184,12 +184,9 @@ def _solved(rays: _Rays, rows: Array, label: str) -> Thing | None:
     covariance = covariance * max(1, len(views) / 8)
     if not longest_sigma(covariance) <= _MOST_SIGMA:
         return None
-    top, bottom = (rays.heights(ranges, rows, part) for part in (1, 2))
-    top, bottom = (
-        (np.quantile(top, 0.8), np.quantile(bottom, 0.2))
-        if rays.is_upright
-        else (np.median(top), np.median(bottom))
-    )
+    reach = 0.8 if rays.is_upright else 0.5  # Most views show only part of a pole.
+    top = np.quantile(rays.heights(ranges, rows, 1), reach)
+    bottom = np.quantile(rays.heights(ranges, rows, 2), 1 - reach)
     width, best = (
         float(np.median(rays.spread[rows] * ranges)),
         rows[area_2d(rays.box2d[rows]).argmax()],

@@ -155,8 +155,8 @@ def _in_order(observed: Sequence[Observed]) -> tuple[list[Observed], Array, Arra
 def _projected(longitude: Array, latitude: Array) -> tuple[CRS, Array, Array, Array]:
     """The zone, the places in it, and at each the bearing of true north and the scale."""
     middle, earth = np.argsort(longitude)[len(longitude) // 2], Geod(ellps="WGS84")
-    centre = (np.full_like(longitude, x[middle]) for x in (longitude, latitude))
-    if (reach := earth.inv(*centre, longitude, latitude)[2].max() / 1000) > _MOST_KILOMETRES:
+    x, y = (np.full_like(longitude, axis[middle]) for axis in (longitude, latitude))
+    if (reach := earth.inv(x, y, longitude, latitude)[2].max() / 1000) > _MOST_KILOMETRES:
         raise InputError(
             f"A frame lies {reach:,.0f} km from the others, and the limit is {_MOST_KILOMETRES:,}. "
             "Check its position, or map each region on its own."

@@ -110,10 +110,13 @@ def test_malformed_requests_are_the_callers_fault_and_harm_no_other(server):
 
 def test_no_frame_is_lost_to_a_death_and_a_hopeless_server_says_so(client):
     expected = [scene.score.tolist() for scene in client.detect_many(FRAMES)]
-    regions = set(Path("/dev/shm").iterdir())
+    regions = set()
     with serving() as server, Client(server.address, timeout=120) as remote:
         for index, scene in enumerate(remote.detect_many(FRAMES * 6)):
             assert scene.score.tolist() == expected[index % 5]
+            if index in (5, 15):
+                mapped = psutil.Process(server.process.pid).memory_maps()
+                regions |= {Path(x.path) for x in mapped if x.path.startswith("/dev/shm/")}
             if index == 5:
                 psutil.Process(server.process.pid).children()[0].kill()
             if index == 15:
@@ -124,7 +127,7 @@ def test_no_frame_is_lost_to_a_death_and_a_hopeless_server_says_so(client):
         server.process.kill()
         eventually(lambda: probe(server.probe_address, "livez") == 503)
         assert probe(server.probe_address, "readyz") == 503
-    assert set(Path("/dev/shm").iterdir()) <= regions
+    assert regions and not any(region.exists() for region in regions)
 
 
 def test_updates_fail_no_request_and_broken_ones_are_refused(detector, tmp_path, capfd):

@@ -67,8 +67,8 @@ class Evaluation:
     def drops(self, most: float) -> dict[str, float]:
         """The classes whose moderate 3D AP has fallen by more than this."""
         assert self.earlier is not None
-        sides = (self.earlier, self.scores)
-        falls = {x: np.subtract(*(side.r40(x, "3d")[1] for side in sides)) for x in self.scores.iou}
+        before, now = self.earlier, self.scores
+        falls = {name: before.r40(name, "3d")[1] - now.r40(name, "3d")[1] for name in now.iou}
         return {name: fall for name, fall in falls.items() if fall > most}
 
     def _add_intervals(self, figures: dict[str, Any]) -> None:
