@@ -147,7 +147,10 @@ def _time(value: Any) -> datetime | None:
         if isinstance(value, str) and not re.fullmatch(r"\d+([.,]\d*)?", value):
             value = isoparse(value.upper())
         if not isinstance(value, datetime):
-            return _EPOCH + timedelta(seconds=float(str(value).replace(",", ".")))
+            seconds = float(str(value).replace(",", "."))
+            if 30_000 < seconds < 10**8:  # A spreadsheet's count of days, or 20260301.
+                raise ValueError
+            return _EPOCH + timedelta(seconds=seconds)
     except (ValueError, OverflowError):
         raise InputError(
             f"The time is '{value}'. Give 2026-03-01T14:05:09Z, or seconds since 1970."

@@ -14,7 +14,7 @@ import numpy as np
 from monolift.core.boxes import Array
 from monolift.core.errors import InputError
 from monolift.core.files import json_items, misshapen, replacing
-from monolift.core.masks.dataset import MaskFrame, MaskSet, first_folder, png_bytes, read_png
+from monolift.core.masks.dataset import MaskFrame, MaskSet, first_folder, opened_png, png_bytes
 from monolift.core.masks.labels import VOID, Label, LabelSet
 from monolift.core.masks.panoptic import Panoptic, runs
 from monolift.core.masks.vocabularies import CAMVID, CITYSCAPES_IDS, cityscapes_classes
@@ -72,16 +72,18 @@ def _label(category: dict[str, Any]) -> Label:
 
 def _read(path: Path, labels: LabelSet, table: Array) -> Panoptic:
     """`table` has a row of id, class, crowd and score for each segment, by rising id."""
-    colours = read_png(path)
-    if colours.ndim != 3 or colours.shape[2] < 3:
-        raise InputError(f"{path} is not RGB, as COCO's panoptic maps are. Give the original.")
-    red, green, blue = (colours[..., channel].astype(np.int32) for channel in range(3))
-    ids, lengths = runs(red | green << 8 | blue << 16)
+    with opened_png(path) as image:
+        if image.mode not in ("RGB", "RGBA"):
+            raise InputError(f"{path} is not RGB, as COCO's panoptic maps are. Give the original.")
+        # Pillow keeps four bytes a pixel, which read as one number.
+        colours = image.tobytes("raw", "RGBX" if image.mode == "RGB" else "RGBA")
+    ids, lengths = runs(np.frombuffer(colours, "<i4"))
+    ids &= 0xFFFFFF
     if len(unlisted := np.setdiff1d(ids, np.append(table[:, 0], 0))):
         raise InputError(f"{path} holds segment {unlisted[0]}, which its JSON file does not list.")
     rows = np.where(ids == 0, VOID, np.searchsorted(table[:, 0], ids)).astype(np.int32)
-    id_map = rows.repeat(lengths).reshape(red.shape)
-    return Panoptic.from_ids(labels, id_map, table[:, 1].astype(int), table[:, 2] > 0, table[:, 3])
+    columns = (table[:, 1].astype(int), table[:, 2] > 0, table[:, 3])
+    return Panoptic.from_runs(labels, rows, lengths, image.size[::-1], *columns)
 
 
 class Entry(NamedTuple):

@@ -1,7 +1,8 @@
 """What every format's reader returns, and the label images that they all read."""
 
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,17 +42,18 @@ def images_by_name(folder: Path | None) -> dict[str, Path]:
     return {path.stem: path for path in images.list_images(folder)} if folder and is_there else {}
 
 
-def read_png(path: Path) -> Array:
-    """A label image's numbers as they are stored: a palette is not looked up."""
+@contextmanager
+def opened_png(path: Path) -> Iterator[Image.Image]:
     with images.naming(path), images.opened(images.encoded(path)) as file:
         if file.format != "PNG":
             raise InputError(f"Labels saved as {file.format} are blurred. Give the original PNG.")
-        return np.asarray(file)
+        yield file
 
 
 def read_numbers(path: Path, limit: int) -> Array:
     """(height, width) ids below `limit`. Grey that an editor saved as RGB is taken as grey."""
-    ids = read_png(path)
+    with opened_png(path) as image:
+        ids = np.asarray(image)  # As they are stored: a palette is not looked up.
     if ids.ndim == 3:
         if ids.shape[2] > 2 and (ids[..., 1:3] != ids[..., :1]).any():
             raise InputError(f"{path} holds colours. Give the label image that holds class ids.")

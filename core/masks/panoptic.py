@@ -42,8 +42,22 @@ class Panoptic:
 
         Ids of one stuff class become one segment. Ids that no pixel has are left out.
         """
+        return cls.from_runs(labels, *runs(id_map), id_map.shape, class_of_id, is_crowd, score)
+
+    @classmethod
+    def from_runs(
+        cls,
+        labels: LabelSet,
+        run_ids: Array,
+        lengths: Array,
+        shape: tuple[int, ...],
+        class_of_id: Array,
+        is_crowd: Array | bool,
+        score: Array | float,
+    ) -> "Panoptic":
+        """The same from the map's `runs`. Repeating them is quicker than looking up each pixel."""
         count = len(class_of_id)
-        ids = np.flatnonzero(areas(id_map, count).astype(bool) & (class_of_id != VOID))
+        ids = np.flatnonzero(np.isin(np.arange(count), run_ids) & (class_of_id != VOID))
         is_thing = labels.is_thing[class_of_id[ids]]
         keys = np.where(is_thing, len(labels) + ids, class_of_id[ids])
         _, first, segment = np.unique(keys, return_index=True, return_inverse=True)
@@ -52,7 +66,7 @@ class Panoptic:
         kept = ids[first]
         return cls(
             labels,
-            segment_of_id[id_map],
+            segment_of_id[run_ids].repeat(lengths).reshape(shape),
             class_of_id[kept].astype(np.int32),
             np.full(len(kept), NO_BOX, np.int32),
             np.broadcast_to(score, count)[kept].astype(np.float32),

@@ -66,6 +66,7 @@ def test_a_manifest_reads_the_same_however_it_was_saved(photo, text):
         ("70.5", "70,5", "more fields than headings"),
         ("-33.5", "-133.5", "check their order"),
         ("2026-03-01T14:05:09Z", "03/01/2026", "The time is"),
+        ("2026-03-01T14:05:09Z", "46082.587", "The time is"),
         ("focal", "fx", "all of fx"),
         ("longitude", "longitud", "needs a latitude and a longitude"),
     ],
