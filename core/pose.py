@@ -1,7 +1,7 @@
 """Where on Earth a camera was, and which way it looked."""
 
 import math
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 from monolift.core.boxes import Array
 from monolift.core.errors import InputError
@@ -30,7 +30,7 @@ class Pose:
     def __post_init__(self) -> None:
         if None in (self.latitude, self.longitude):
             raise InputError("A position needs a latitude and a longitude. Give both.")
-        is_finite = all(x is None or math.isfinite(x) for x in astuple(self))
+        is_finite = all(x is None or math.isfinite(x) for x in vars(self).values())
         if not (is_finite and abs(self.latitude) <= 90 and abs(self.longitude) <= 180):
             raise InputError(
                 f"Latitude {self.latitude:g} and longitude {self.longitude:g}, with their pose, "

@@ -20,7 +20,7 @@ from monolift.core.files import misshapen, read_text
 # Parquet's readers pass over names that start with an underscore.
 RECORD_NAME, ERRORS_NAME = "_monolift.json", "_errors"
 _PART = re.compile(r"part-(\d+)\.parquet")
-_BATCH_ROWS = 256
+_BATCH_ROWS, _GROUP_ROWS = 64, 1024
 # Early parts are small, so that results show at once. Later, a kill loses at most a minute.
 _FIRST_SECONDS, _MOST_SECONDS, _MOST_BYTES = 1, 60, 16 * 2**20
 
@@ -69,31 +69,32 @@ def read_scored(folder: Path, masks: bool = True) -> Iterator[schema.Scored]:
 
 
 class _Table:
-    """Rows on their way into the next part."""
+    """Rows on their way into the next part, which is kept compressed as it grows."""
 
     def __init__(self, folder: Path, columns: pa.Schema, number: int) -> None:
-        self.folder, self.columns, self.number = folder, columns, number
-        self.rows: list[schema.Row] = []
-        self.batches: list[pa.RecordBatch] = []
-        self.bytes, self.seconds, self.since = 0, _FIRST_SECONDS, time.monotonic()
+        self.folder, self.columns = folder, columns
+        self.number, self.seconds = number, _FIRST_SECONDS
+        self._begin()
 
     def add(self, row: schema.Row) -> None:
         self.rows.append(row)
-        if len(self.rows) == _BATCH_ROWS or row.get("mask"):
+        if len(self.rows) == _BATCH_ROWS:
             self._pack()
+        if sum(map(len, self.batches)) >= _GROUP_ROWS:
+            self._compress()
 
     def flush_if_due(self) -> None:
-        if self.bytes > _MOST_BYTES or time.monotonic() - self.since > self.seconds:
+        if self.buffer.tell() > _MOST_BYTES or time.monotonic() - self.since > self.seconds:
             self.flush()
 
     def flush(self) -> None:
-        self._pack()
+        self._compress()
         # Taken first: if the write is cut short, it may still have landed, and must not repeat.
-        batches, self.batches, self.bytes, self.since = self.batches, [], 0, time.monotonic()
-        if not batches:
+        writer, buffer, has_rows = self.writer, self.buffer, self.has_rows
+        self._begin()
+        writer.close()
+        if not has_rows:
             return
-        buffer = pa.BufferOutputStream()
-        pq.write_table(pa.Table.from_batches(batches), buffer, compression="zstd")
         try:
             create(self.folder / f"part-{self.number:06}.parquet", buffer.getvalue().to_pybytes())
         except FileExistsError:
@@ -101,11 +102,23 @@ class _Table:
             raise InputError(f"Another run is writing to {self.folder}. Let it finish.") from None
         self.number, self.seconds = self.number + 1, min(2 * self.seconds, _MOST_SECONDS)
 
+    def _begin(self) -> None:
+        self.rows: list[schema.Row] = []
+        self.batches: list[pa.RecordBatch] = []
+        self.buffer, self.has_rows, self.since = pa.BufferOutputStream(), False, time.monotonic()
+        self.writer = pq.ParquetWriter(self.buffer, self.columns, compression="zstd")
+
     def _pack(self) -> None:
         if self.rows:
             rows, self.rows = self.rows, []
             self.batches.append(pa.RecordBatch.from_pylist(rows, self.columns))
-            self.bytes += self.batches[-1].nbytes
+
+    def _compress(self) -> None:
+        self._pack()
+        if self.batches:
+            batches, self.batches = self.batches, []
+            self.writer.write_table(pa.Table.from_batches(batches))
+            self.has_rows = True
 
 
 class Writer:

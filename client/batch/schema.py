@@ -1,7 +1,6 @@
 """A scored frame as a Parquet row, and back. docs/scoring.md documents each column."""
 
 import io
-from dataclasses import asdict
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -96,7 +95,7 @@ def to_row(scored: Scored) -> Row:
         )
         row["segments"] = [dict(zip(_SEGMENT, x, strict=True)) for x in zip(*columns, strict=True)]
         row["mask"] = png_bytes(ids)
-    return row | (asdict(pose) if pose else {})
+    return row | (vars(pose) if pose else {})
 
 
 def from_row(row: Row) -> Scored:
