@@ -22,7 +22,7 @@ RECORD_NAME, ERRORS_NAME = "_monolift.json", "_errors"
 _PART = re.compile(r"part-(\d+)\.parquet")
 _BATCH_ROWS, _GROUP_ROWS = 64, 1024
 # Early parts are small, so that results show at once. Later, a kill loses at most a minute.
-_FIRST_SECONDS, _MOST_SECONDS, _MOST_BYTES = 1, 60, 16 * 2**20
+_FIRST_SECONDS, _MOST_SECONDS, _MOST_BYTES = 1, 60, 8 * 2**20
 
 
 def is_data_set(folder: Path) -> bool:
