@@ -15,7 +15,7 @@ test: .venv/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 $(BIN)/pip:
 	$(or $(PYTHON),$(error Monolift needs Python 3.10, 3.11 or 3.12. Install one, or set PYTHON)) -m venv .venv

@@ -25,4 +25,6 @@ class LiteralRuntime:
 
 def _session(model: onnx.ModelProto, outputs: tuple[str, ...]) -> onnxruntime.InferenceSession:
     graph = with_outputs(model, outputs).SerializeToString()
-    return onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])

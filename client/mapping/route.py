@@ -113,7 +113,7 @@ class Route:
 
     def degrees(self, points: Array) -> Array:
         """(n, 2 or 3) on the map -> longitude and latitude."""
-        return np.column_stack(self.projection(points[:, 0], points[:, 1], inverse=True))
+        return np.column_stack(self.projection(*points[:, :2].T.tolist(), inverse=True))
 
 
 def _slices(labels: Array) -> list[slice]:

@@ -65,8 +65,13 @@ def test_a_missing_extra_gives_its_command(stranger, arguments, extra):
 
 
 @pytest.mark.parametrize(
-    "machine", ["sys.platform = 'darwin'", "platform.machine = lambda: 'aarch64'"]
+    "machine",
+    [
+        "install.sys = types.SimpleNamespace(platform='win32')",
+        "platform.machine = lambda: 'aarch64'",
+    ],
 )
 def test_serve_says_where_triton_cannot_run(stranger, machine):
-    code = f"import sys, platform; from monolift.main import main; {machine}; main()"
+    code = f"import types, platform, monolift.serving.triton_install as install\n{machine}\n"
+    code += "from monolift.main import main; main()"
     assert "only on x86-64 Linux" in error_line(stranger("python", "-c", code, "serve"))

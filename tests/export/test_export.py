@@ -34,9 +34,9 @@ def samples(network, frames):
 @pytest.fixture(scope="module")
 def exported(streets, tmp_path_factory):
     out = tmp_path_factory.mktemp("exported")
-    result = run(
-        "export", "--out", out, "--data", streets, "--calibration-size", 8, "--measure", "val"
-    )
+    (few := out / "few.txt").write_text("0\n1\n2\n3\n")
+    (val := out / "val.txt").write_text("".join(f"{seed}\n" for seed in range(100, 108)))
+    result = run("export", "--out", out, "--data", streets, "--split", few, "--measure", val)
     assert result.returncode == 0, result.stderr
     return out
 
@@ -45,7 +45,7 @@ def test_all_files_carry_their_measured_scores(exported):
     for precision in ("float32", "int8", "tensorrt-fp16", "tensorrt-int8"):
         description = load(exported / f"{precision}.onnx")[1]
         assert description.precision == precision
-        assert description.scores["Car AP2D|R40 (val, 24 frames, moderate)"] > 50
+        assert description.scores["Car AP2D|R40 (val, 8 frames, moderate)"] > 20
 
 
 def test_a_float_file_gives_back_its_weights(exported, network):

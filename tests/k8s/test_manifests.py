@@ -120,7 +120,7 @@ def install(dockerfile, folder):
     """Runs the step that installs Monolift, on what .dockerignore lets through."""
     text = (ROOT / "k8s" / dockerfile).read_text().replace("\\\n", "")
     (step,) = re.findall(r"RUN --mount=target=/source (.*)", text)
-    step = step.replace("/tmp/source", "copy").replace("/source", "context")
+    step = step.replace("/tmp/source", "./copy").replace("/source", "context")
     # Only to save time.
     step = step.replace("--no-cache-dir", "--no-compile --quiet")
     path = os.pathsep.join([str(folder / "venv/bin"), os.defpath])

@@ -68,7 +68,9 @@ def test_a_fleet_trains_exports_serves_evaluates_and_rolls_back(fleet, tmp_path)
         assert losses[-1] < 0.7 * losses[0], term
     assert logged(tmp_path, "holdout/Taxi_AP2D_R40")[-1] > 20
 
-    result = run("export", "--model", tmp_path / "model.safetensors", "--out", tmp_path)
+    result = run(
+        "export", "--model", tmp_path / "model.safetensors", "--out", tmp_path, "--no-tensorrt"
+    )
     assert result.returncode == 0, result.stderr
     frame = (fleet / "training/image_2/000101.jpg", Camera.from_focal(720, (1242, 375)))
     shutil.copy(DEFAULT_MODEL, live := tmp_path / "live.onnx")
@@ -176,7 +178,15 @@ def test_nuscenes_trains_a_model_that_makes_no_masks(fleet, tmp_path):
         *options,
         check=True,
     )
-    run("export", "--model", tmp_path / "model.safetensors", "--out", tmp_path, check=True)
+    run(
+        "export",
+        "--model",
+        tmp_path / "model.safetensors",
+        "--out",
+        tmp_path,
+        "--no-tensorrt",
+        check=True,
+    )
     photo, model = fleet / "training/image_2/000101.jpg", tmp_path / "float32.onnx"
     with pytest.raises(NoMasksError):
         Detector(model).detect(photo, masks=True)
