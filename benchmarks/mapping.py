@@ -19,7 +19,7 @@ from monolift.client.batch.schema import Scored
 from monolift.client.mapping.mapper import PAGE, Mapper
 from monolift.client.pages.map_page import write_map_page
 
-_SEEDS = (21, 22, 23)
+_SEEDS = (21, 22)
 
 
 def scored_and_mapped(source: Path, folder: Path) -> tuple[Path, Path]:
@@ -51,13 +51,13 @@ def cost(frames: list[Scored], most: int, folder: Path) -> None:
     list(detector.detect_many(((x.image, x.taken.calibration.camera) for x in frames), masks=True))
     inference = 1000 * (time.perf_counter() - started) / len(frames)
     for length in (most // 100, most // 10, most):
-        started = time.perf_counter()
+        started = time.process_time()
         found = Mapper("", folder, print).write(islice(repeated(frames), length))
-        middle = time.perf_counter()
+        middle = time.process_time()
         write_map_page(folder / PAGE, found, None, True, True)
-        data, page = (1000 * x / length for x in (middle - started, time.perf_counter() - middle))
+        data, page = (1000 * x / length for x in (middle - started, time.process_time() - middle))
         print(
-            f"{length} frames: {data:.2f} ms a frame, and {page:.2f} for the page, together "
+            f"{length} frames: {data:.2f} ms of CPU a frame, and {page:.2f} for the page, together "
             f"{(data + page) / inference:.1%} of inference ({inference:.1f} ms). "
             f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000} MB, "
             f"{ {path.name: path.stat().st_size // 10**6 for path in folder.iterdir()} }",

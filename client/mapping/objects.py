@@ -12,6 +12,7 @@ from monolift.client.mapping.sightings import Sightings
 from monolift.client.mapping.things import GATE, Thing, merged, squared_distance
 from monolift.client.mapping.tracking import is_dense, track
 from monolift.core.boxes import Array
+from monolift.core.masks.vocabularies import cityscapes_classes
 
 # Sightings from within this distance of each other share their error, and count as one.
 _VIEWPOINT_METRES = 1.5
@@ -44,7 +45,9 @@ def fuse_objects(route: Route, sightings: Sightings) -> tuple[list[Thing], list[
     standing, moving, order = [], [], np.argsort(owner, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(owner[order])) + 1) if len(order) else ():
         frames = sightings.frame[rows]
-        if dense[frames[0]] and not is_long(frames):
+        # Sparse frames show no motion, but a rider is seldom parked.
+        is_rider = "rider" in cityscapes_classes(sightings.label[rows[0]])
+        if not is_long(frames) if dense[frames[0]] else is_rider:
             continue
         if not _has_moved(sightings, rows):
             standing.append(account(rows))

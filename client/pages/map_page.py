@@ -18,7 +18,7 @@ from monolift.core.boxes import Array, intersection_2d
 from monolift.core.errors import InputError, MonoliftError
 from monolift.core.files import read_bytes
 
-# They take about 50 MB, which a browser still opens at ease.
+# With these, a page takes about 100 MB.
 MAX_PICTURES = 10_000
 _SIZE = np.array([240, 180])
 _SURROUNDINGS = 1.5

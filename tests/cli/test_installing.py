@@ -28,8 +28,7 @@ def stranger(tmp_path_factory):
         return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
     call("pip", "install", "--no-compile", *folder.glob("dist/*.whl")).check_returncode()
-    yield call
-    shutil.rmtree(folder)
+    return call
 
 
 def test_a_client_has_numpy_2_and_no_runtime_and_calls_a_server(stranger, server, frames):

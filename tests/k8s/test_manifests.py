@@ -136,8 +136,7 @@ def image(tmp_path_factory):
         copy(ROOT / name, folder / "context" / name)
     subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
     install("cpu.Dockerfile", folder)
-    yield folder
-    shutil.rmtree(folder)
+    return folder
 
 
 def test_the_cpu_image_runs_the_manifests_commands_and_probes(image, certificates, streets):
