@@ -113,7 +113,8 @@ class Route:
 
     def degrees(self, points: Array) -> Array:
         """(n, 2 or 3) on the map -> longitude and latitude."""
-        return np.column_stack(self.projection(*points[:, :2].T.tolist(), inverse=True))
+        east, north = points[:, :2].T.tolist()
+        return np.column_stack(self.projection(east, north, inverse=True))
 
 
 def _slices(labels: Array) -> list[slice]:
