@@ -10,6 +10,10 @@ from monolift.core.errors import InputError
 from monolift.core.files import read_text
 
 
+def record_text(record: Mapping[str, object]) -> str:
+    return json.dumps(record, indent=2) + "\n"
+
+
 def check_record(path: Path, record: Mapping[str, object]) -> None:
     try:
         earlier = dict(json.loads(read_text(path)))

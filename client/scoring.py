@@ -1,6 +1,5 @@
 """Batch scoring into KITTI result files, COCO panoptic files or a nuScenes submission."""
 
-import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +7,7 @@ from contextlib import ExitStack
 from itertools import groupby
 from pathlib import Path
 
-from monolift.client.records import camera_settings, check_record
+from monolift.client.records import camera_settings, check_record, record_text
 from monolift.client.sources import CameraSource
 from monolift.core.detecting import Detecting, in_order
 from monolift.core.errors import InputError
@@ -60,7 +59,7 @@ class ResultFolder:
             )
         else:
             with replacing(path) as scratch:
-                scratch.write_text(json.dumps(record, indent=2) + "\n")
+                scratch.write_text(record_text(record))
         self.model = model
 
     def write_panoptic(

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from monolift.client.batch import schema
 from monolift.client.batch.storage import create, reaching
-from monolift.client.records import check_record
+from monolift.client.records import check_record, record_text
 from monolift.core.errors import InputError
 from monolift.core.files import misshapen, read_text
 
@@ -146,7 +146,7 @@ class Writer:
     def writing(self) -> Iterator["Writer"]:
         """Every frame that failed before is tried again, so the errors start afresh."""
         if not is_data_set(self.out):
-            create(self.out / RECORD_NAME, json.dumps(self.record, indent=2).encode() + b"\n")
+            create(self.out / RECORD_NAME, record_text(self.record).encode())
         with reaching(self.out):
             for path in parts_in(self.out / ERRORS_NAME).values():
                 path.unlink()

@@ -102,7 +102,7 @@ def matching(pattern: str) -> Iterator[str]:
 
 
 def files_under(root: Path, depth: int = 1000) -> Iterator[str]:
-    """As they are listed, so that the first need not wait for the last. None is hidden."""
+    """As they are listed, so that the first need not wait for the last. Skips dotfiles."""
     if isinstance(root, Path):
         yield from _local_files(str(root), depth, ())
         return

@@ -1,6 +1,5 @@
 """Scored frames in, a map's files out."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,11 +16,11 @@ from monolift.client.mapping.observing import GROUND, observe
 from monolift.client.mapping.route import Route
 from monolift.client.mapping.sightings import Sightings
 from monolift.client.mapping.things import Thing
-from monolift.client.records import check_record
+from monolift.client.records import check_record, record_text
 from monolift.core.boxes import Array
 from monolift.core.errors import InputError
 from monolift.core.files import replacing
-from monolift.core.masks.vocabularies import cityscapes_classes, is_person
+from monolift.core.masks.vocabularies import is_person, is_rider
 
 PAGE = "map.html"
 _RECORD, _CLOUD = "monolift.json", "cloud.las"
@@ -74,7 +73,7 @@ class Mapper:
         )
         standing = sorted(standing + triangulate(route), key=lambda thing: thing.frames[0])
         with replacing(self.out / _RECORD) as scratch:
-            scratch.write_text(json.dumps(self._record, indent=2) + "\n")
+            scratch.write_text(record_text(self._record))
         pieces = []
         with writing_cloud(self.out / _CLOUD, route) as cloud:
             for tile in ground.tiles(route, self._heights(route)):
@@ -138,7 +137,7 @@ class Mapper:
 
 
 def _is_on_foot(label: str) -> bool:
-    return is_person(label) and "rider" not in cityscapes_classes(label)
+    return is_person(label) and not is_rider(label)
 
 
 def _simplified(points: Array) -> Array:

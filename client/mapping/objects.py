@@ -12,7 +12,7 @@ from monolift.client.mapping.sightings import Sightings
 from monolift.client.mapping.things import GATE, Thing, merged, squared_distance
 from monolift.client.mapping.tracking import is_dense, track
 from monolift.core.boxes import Array
-from monolift.core.masks.vocabularies import cityscapes_classes
+from monolift.core.masks.vocabularies import is_rider
 
 # Sightings from within this distance of each other share their error, and count as one.
 _VIEWPOINT_METRES = 1.5
@@ -46,8 +46,8 @@ def fuse_objects(route: Route, sightings: Sightings) -> tuple[list[Thing], list[
     for rows in np.split(order, np.flatnonzero(np.diff(owner[order])) + 1) if len(order) else ():
         frames = sightings.frame[rows]
         # Sparse frames show no motion, but a rider is seldom parked.
-        is_rider = "rider" in cityscapes_classes(sightings.label[rows[0]])
-        if not is_long(frames) if dense[frames[0]] else is_rider:
+        is_usable = is_long(frames) if dense[frames[0]] else not is_rider(sightings.label[rows[0]])
+        if not is_usable:
             continue
         if not _has_moved(sightings, rows):
             standing.append(account(rows))

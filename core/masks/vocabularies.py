@@ -123,6 +123,10 @@ def cityscapes_classes(name: str) -> tuple[str, ...]:
     return _BOX_NAMES.get(name, tuple(vistas))
 
 
+def is_rider(name: str) -> bool:
+    return "rider" in cityscapes_classes(name)
+
+
 def is_person(name: str) -> bool:
     """For the name of a class of box or of mask."""
     is_called_so = any(word in name.lower() for word in ("person", "pedestrian", "human"))

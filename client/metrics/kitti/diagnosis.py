@@ -7,9 +7,9 @@ from itertools import pairwise, permutations
 import numpy as np
 
 from monolift.client.metrics.kitti.ap import KittiScores
-from monolift.client.metrics.kitti.matching import Candidates, match
+from monolift.client.metrics.kitti.matching import Candidates
 from monolift.client.metrics.kitti.pairs import Overlaps
-from monolift.client.metrics.kitti.rules import RECALL_STEPS, Contest, absorbing, wanted
+from monolift.client.metrics.kitti.rules import RECALL_STEPS, Contest, absorbing, by_score, wanted
 from monolift.core.boxes import Array
 from monolift.core.kitti.objects import KittiObjects
 from monolift.core.kitti.tables import ObjectTable
@@ -25,8 +25,7 @@ def twins(data: Overlaps, name: str) -> Candidates:
     pairs = data.candidates["2d"]
     is_alike = absorbing(data, name)[pairs.label] & data.of_class(name)[1][pairs.detection]
     pairs = pairs[is_alike & (pairs.overlap > _SAME_OBJECT)]
-    score = data.detections.score[pairs.detection]
-    return pairs[match(pairs, score, data.label_frame, np.ones((len(score), 1), bool))[:, 0]]
+    return pairs[by_score(data, pairs)]
 
 
 def by_distance(scores: KittiScores, name: str) -> dict[str, dict[str, float]]:
@@ -94,7 +93,8 @@ def breakdown(scores: KittiScores, name: str) -> dict[str, float]:
         "misses": replace(whole, is_wanted=whole.is_wanted & has_twin).r40(),
         "false alarms": replace(whole, can_be_false=whole.can_be_false & is_twin).r40(),
     }
-    return {fault: ap - whole.r40() for fault, ap in mended.items()}
+    before = whole.r40()
+    return {fault: ap - before for fault, ap in mended.items()}
 
 
 def likely_mistakes(scores: KittiScores) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,6 @@ from monolift.client.metrics.kitti import diagnosis
 from monolift.client.metrics.kitti.ap import Iou, KittiScores, thresholds
 from monolift.client.metrics.kitti.files import read_labels, read_results
 from monolift.client.metrics.kitti.pairs import Overlaps
-
-if TYPE_CHECKING:
-    pass
 
 
 class Evaluation:

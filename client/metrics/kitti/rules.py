@@ -27,6 +27,12 @@ def absorbing(data: Overlaps, name: str) -> Array:
     return data.of_class(name)[0] | data.of_class(_NEIGHBOURS.get(name.lower(), name))[0]
 
 
+def by_score(data: Overlaps, pairs: Candidates) -> Array:
+    """Which pairs are made if each label takes its candidate of highest score."""
+    score = data.detections.score[pairs.detection]
+    return match(pairs, score, data.label_frame, np.ones((len(score), 1), bool))[:, 0]
+
+
 @dataclass(frozen=True)
 class Contest:
     """One class, difficulty and kind of overlap.
@@ -71,8 +77,7 @@ class Contest:
     def hit_scores(self) -> Array:
         """Highest first, where each label takes its candidate of highest score."""
         score = self.data.detections.score[self.pairs.detection]
-        made = match(self.pairs, score, self.data.label_frame, np.ones((len(score), 1), bool))
-        return np.sort(score[made[:, 0] & self.is_hit])[::-1]
+        return np.sort(score[by_score(self.data, self.pairs) & self.is_hit])[::-1]
 
     def made(self, thresholds: Array) -> Array:
         """(pairs, thresholds), where each label takes its candidate of highest overlap."""
