@@ -1,5 +1,6 @@
 """The `monolift` command."""
 
+import os
 import re
 import sys
 import warnings
@@ -90,6 +91,8 @@ def with_ray_address(words: list[str]) -> list[str]:
 
 def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    # With a channel open, gRPC's fork handlers abort about one in a hundred of Ray's children.
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     # Pillow warns of an image that our own limit is about to refuse.
     warnings.filterwarnings("ignore", message="Image size .* exceeds limit")
     try:

@@ -49,7 +49,7 @@ def on_ray(address: str, work: Work, opener: Opener, gpus: int) -> Iterator[Scor
 
     try:
         ray.init(address, include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError) as error:
+    except Exception as error:  # Ray raises the base class for a node that does not start.
         raise ServerError(f"Cannot reach Ray at {address} ({error}). Check --ray.") from None
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False

@@ -226,6 +226,5 @@ def test_ray_writes_the_same_rows_though_a_worker_is_killed(server, client, fram
     assert json.loads((out / "_monolift.json").read_text())["model"] == client.model_name()
 
     remote = ("--server", server.address, "--out", tmp_path / "remote", "--ray")
-    assert re.match(
-        "Scored 24 frames", run("score", tmp_path / "few.csv", *remote, check=True).stdout
-    )
+    result = run("score", tmp_path / "few.csv", *remote)
+    assert result.returncode == 0 and result.stdout.startswith("Scored 24 frames"), result.stderr
