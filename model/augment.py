@@ -81,6 +81,8 @@ class Sampler:
                 masks=MaskTargets(planes[..., 0], planes[..., 1], cache.masks.allowed)
             )
         image = photometric.recolour(batch.image, recipe.colour_jitter)
+        if recipe.repaints:  # Not the crops with masks: colour tells grass from paving.
+            image[1:boxed:2] = photometric.repaint(image[1:boxed:2])
         if recipe.degrades:
             image[0::4] = photometric.refocus(image[0::4])
             image[2::4] = photometric.compress(image[2::4])

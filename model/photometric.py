@@ -22,6 +22,15 @@ def recolour(image: Tensor, strength: float) -> Tensor:
     return unit.clamp_(1e-6, 1).log_().mul_(gamma).exp_().mul_(255).view(image.shape)
 
 
+def repaint(image: Tensor) -> Tensor:
+    """Turns the hue by any angle, so that a car cannot be known again by its colour."""
+    angle = math.pi * _spread(image, 1, 1)
+    identity = torch.eye(3, device=image.device)
+    around_grey = (identity.roll(1, 1) - identity.roll(-1, 1)) / math.sqrt(3)
+    turn = angle.cos() * identity + (1 - angle.cos()) / 3 + angle.sin() * around_grey
+    return (image.flatten(1, 2) @ turn).clamp_(0, 255).view(image.shape)
+
+
 def refocus(image: Tensor) -> Tensor:
     """From a soft lens to a phone's sharpening."""
     blurred = functional.avg_pool2d(image.permute(0, 3, 1, 2), 3, 1, 1, count_include_pad=False)

@@ -27,6 +27,7 @@ class Recipe:
             `max_tilt` degrees.
         mixup_share: Crops that are blended with a second frame.
         degrades: Whether a quarter of the crops are blurred or sharpened, and a quarter compressed.
+        repaints: Whether half of the crops without masks get another hue.
         box_loss: `disentangled`, `corners` or `regression`.
         mask_share: Crops taken from frames with masks, where there are frames with boxes too.
         class_uniform_share: Those of them that are placed on a class drawn uniformly.
@@ -51,6 +52,7 @@ class Recipe:
     colour_jitter: float = 0.25
     mixup_share: float = 0.375
     degrades: bool = True
+    repaints: bool = True
     box_loss: str = "disentangled"
     mask_share: float = 0.5
     class_uniform_share: float = 0.6

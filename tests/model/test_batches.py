@@ -17,9 +17,8 @@ from monolift.model.recipe import Recipe
 from monolift.model.targets import draw_queries, heat_targets
 from monolift.model.vocabulary import described
 
-RECIPE = Recipe(
-    unusual_camera_share=0.5, colour_jitter=0, background_share=0, mixup_share=0, degrades=False
-)
+UNTOUCHED = {"colour_jitter": 0, "mixup_share": 0, "degrades": False, "repaints": False}
+RECIPE = Recipe(unusual_camera_share=0.5, background_share=0, **UNTOUCHED)
 PLAIN = Description(KITTI_CLASSES, ((4, 2, 2),) * 5, backbone="test_resnet")
 CPU = torch.device("cpu")
 
@@ -146,6 +145,13 @@ def test_a_blended_crop_has_the_objects_of_both_frames(cache):
     extra = (blended.class_id != IGNORED).sum(1) - (plain.class_id != IGNORED).sum(1)
     assert extra[:4].sum() >= 4 and not extra[4:].any()
     assert ((blended.image - plain.image).abs().mean((1, 2, 3)) > 0.1).sum() in (3, 4)
+
+
+def test_repainting_keeps_brightness_and_spares_crops_with_masks(mixed):
+    plain = sampler(mixed[1]).draw(8, (256, 128)).image
+    painted = sampler(mixed[1], replace(RECIPE, repaints=True)).draw(8, (256, 128)).image
+    assert (plain != painted).flatten(1).any(1).nonzero().flatten().tolist() == [1, 3]
+    assert (plain.mean(-1) - painted.mean(-1)).abs().mean() < 0.5
 
 
 @pytest.mark.parametrize("box_loss", ["disentangled", "corners", "regression"])
