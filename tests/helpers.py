@@ -1,6 +1,7 @@
 import contextlib
 import http.client
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -49,6 +50,11 @@ def running(command, **options):
             yield process
         finally:
             process.kill()
+
+
+def code_blocks(page):
+    """Each one's language and text, with continued lines joined."""
+    return re.findall(r"```(\w+)\n(.*?)```", page.read_text().replace("\\\n", ""), re.DOTALL)
 
 
 def program(name):

@@ -32,7 +32,8 @@ _MAP_ORIGINS = {
 def raw_drives(root: Path) -> list[Path]:
     """`root` is a drive, its day's folder, or the folder of the days."""
     if (root / "oxts").is_dir():
-        return [root]
+        # A link to a drive may lie far from its day's calibrations.
+        return [root if (root.parent / "calib_cam_to_cam.txt").exists() else root.resolve()]
     days = [root] if (root / "calib_cam_to_cam.txt").exists() else root.glob("20??_??_??")
     return sorted(drive for day in days for drive in day.glob("*_sync"))
 

@@ -6,7 +6,6 @@ import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 from urllib.request import urlopen
 
 import numpy as np
@@ -92,17 +91,6 @@ def test_a_malformed_camera_is_the_callers_fault(server, camera):
         pytest.raises(InferenceServerException, match=r"INVALID_ARGUMENT.*camera"),
     ):
         triton.infer("monolift", inputs)
-
-
-def test_the_documented_examples_run(server, frames, tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[2] / "docs/calling.md").read_text()
-    (tmp_path / "street.jpg").write_bytes(frames[1].image.read_bytes())
-    monkeypatch.chdir(tmp_path)
-    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert len(examples) == 4
-    for example in examples:
-        exec(example.replace("localhost:8001", server.address), {})
-        assert "car" in capsys.readouterr().out.lower()
 
 
 def test_a_missed_deadline_is_named(server, frames):
