@@ -14,6 +14,11 @@ MAX_TILT_DEGREES = 45.0
 PANORAMA = "a 360° panorama, which no pinhole or fisheye describes. Cut it into perspective views."
 
 
+def levelling(pitch: float | Array, roll: float | Array) -> Array:
+    """Rotations from the frames of cameras tilted by these degrees to level ones."""
+    return axis_rotation(0, -np.radians(pitch)) @ axis_rotation(2, np.radians(roll))
+
+
 @dataclass(frozen=True)
 class Camera:
     """Intrinsics in pixels, with the centre of the top-left pixel at (0, 0), as in OpenCV.
@@ -89,8 +94,7 @@ class Camera:
     @property
     def levelling(self) -> Array:
         """The rotation from this camera's frame to a level one with the same heading."""
-        pitch, roll = math.radians(self.pitch or 0), math.radians(self.roll or 0)
-        return axis_rotation(0, -pitch) @ axis_rotation(2, roll)
+        return levelling(self.pitch or 0, self.roll or 0)
 
     def project(self, points: Array) -> Array:
         """Points (..., 3) in front of the camera -> pixels (..., 2)."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -31,9 +31,13 @@ class View:
     def is_resize(self) -> bool:
         return _needs_only_resize(self.source)
 
+    @cached_property
+    def _levelling(self) -> Array:
+        return self.source.levelling
+
     def source_pixels(self, pixels: Array) -> Array:
         """Where the target's pixels (..., 2) lie in the caller's image."""
-        rays = self.target.rays(pixels) @ self.source.levelling
+        rays = self.target.rays(pixels) @ self._levelling
         if not self.is_resize:
             rays[..., 2] = rays[..., 2].clip(min=1e-6)
             rays = self.source.within_lens(rays)
@@ -52,11 +56,10 @@ class View:
         sides = self.source_pixels(np.array([[x0, y], [x, y0], [x1, y], [x, y1]]).swapaxes(1, 2))
         last = np.subtract(self.source.image_size, 1)
         box2d = np.hstack([sides.min(0).clip(0, last), sides.max(0).clip(0, last)])
-        levelling = self.source.levelling
         moved = {
             "box2d": box2d,
-            "center": outputs["center"] @ levelling,
-            "rotation": levelling.T @ outputs["rotation"],
+            "center": outputs["center"] @ self._levelling,
+            "rotation": self._levelling.T @ outputs["rotation"],
             "depth_sigma": description.sigma_scale * outputs["depth_sigma"],
         }
         has_3d = (outputs["class_id"] < len(description.mean_sizes)) & is_camera_known

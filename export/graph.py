@@ -13,16 +13,14 @@ from torch.export import Dim
 from monolift.core.description import Description
 from monolift.core.errors import InputError
 from monolift.model.network import Network
-from monolift.model.norms import fold_batch_norms
 
 OPSET = 18
 
 
 def to_onnx(network: Network) -> onnx.ModelProto:
     """Batch, height and width stay free, so one copy of the weights serves every input size."""
-    network = copy.deepcopy(network).eval()
-    # Other backbones may put a norm anywhere. The runtime folds those that it can.
-    fold_batch_norms(network, lambda name: not name.startswith("backbone.trunk."))
+    network = copy.deepcopy(network)
+    network.fold_norms()
     width, height = network.description.input_sizes[0]
     batch = Dim("batch")
     with warnings.catch_warnings(), _naming_failure(network.description):

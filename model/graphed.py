@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from monolift.core.boxes import Array
 from monolift.core.errors import InputError
 from monolift.model.network import Network
-from monolift.model.norms import fold_batch_norms
 
 Tensors = dict[str, Tensor]
 _WARM_UP_RUNS = 3
@@ -18,9 +17,9 @@ _WARM_UP_RUNS = 3
 
 def in_float16(network: Network) -> Network:
     """Changes `network`. As in the graphs for TensorRT, the heat map and the lifting stay exact."""
-    fold_batch_norms(network.eval(), lambda name: not name.startswith("backbone.trunk."))
-    for name, part in network.named_modules():
-        if isinstance(part, nn.Conv2d) and name != "heat.1":
+    network.fold_norms()
+    for part in network.modules():
+        if isinstance(part, nn.Conv2d) and part is not network.heat[1]:
             part.half()
     network.short_float = torch.float16
     name = f"{network.description.name}-float16"

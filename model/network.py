@@ -93,6 +93,10 @@ class Network(nn.Module):
                 weights[key] = fresh[key]
         return Network.from_weights(description, weights)
 
+    def fold_norms(self) -> None:
+        """For inference. Other backbones than ResNets may put a norm anywhere, and keep theirs."""
+        fold_batch_norms(self.eval(), lambda name: not name.startswith("backbone.trunk."))
+
     def maps(self, image: Tensor, bfloat16: bool = False) -> Maps:
         """From (batch, height, width, 3) RGB in 0-255."""
         with torch.autocast(image.device.type, self.short_float, enabled=bfloat16):

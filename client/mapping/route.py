@@ -13,6 +13,7 @@ from pyproj import CRS, Geod, Proj
 from monolift.client.mapping.observing import Observed
 from monolift.client.mapping.paths import along_track, smoothed
 from monolift.core.boxes import Array, axis_rotation
+from monolift.core.camera import levelling
 from monolift.core.errors import InputError
 
 # What a phone's receiver manages in a street, in metres. It stands in for an accuracy not stated.
@@ -84,12 +85,11 @@ class Route:
             steps = np.arange(rows.stop - rows.start)
             altitude[rows] = np.interp(steps, known, altitude[rows][known]) if len(known) else 0
         tilts = [
-            np.radians(np.where(np.isnan(own), [getattr(x.camera, name) or 0 for x in frames], own))
+            np.where(np.isnan(own), [getattr(x.camera, name) or 0 for x in frames], own)
             for name in ("pitch", "roll")
             for own in [column(f"attitude_{name}")]
         ]
-        level = axis_rotation(0, -tilts[0]) @ axis_rotation(2, tilts[1])
-        turn = scale[:, None, None] * axis_rotation(2, -heading) @ _UPRIGHT @ level
+        turn = scale[:, None, None] * axis_rotation(2, -heading) @ _UPRIGHT @ levelling(*tilts)
         for row in np.flatnonzero(np.isnan(heading)):
             skip(f"{frames[row].name} has no heading, and the camera hardly moves around it.")
         if not len(kept := np.flatnonzero(~np.isnan(heading))):
