@@ -26,9 +26,10 @@ def open_sources(paths: Sequence[Path], split: str | None, holdout: str | None) 
     frames: list[Frame] = []
     held_out: list[Frame] = []
     mask_sets, names = [], []
+    has_boxes = any(map(has_3d_labels, paths))
     for path in paths:
-        # One folder has one split, whichever of its labels are read.
-        masks = find_masks(path, "train", split if has_3d_labels(path) else None)
+        # The split is that of the sets with 3D boxes, where there are any.
+        masks = find_masks(path, "train", split if has_3d_labels(path) or not has_boxes else None)
         name = path.resolve().name
         if has_3d_labels(path):
             if holdout and not held_out:

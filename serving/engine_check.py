@@ -19,6 +19,7 @@ _FRAMES = 4
 
 def check_engines(engines: Runs, model: Path) -> None:
     for variant in variants(engines.description):
+        # A runtime for each, since one would keep every size that it has compiled.
         camera, reference = Camera.from_focal(USUAL_FOCAL, variant[:2]), Runtime(model)
         streets = (images.encoded(generate(seed, camera)[0]) for seed in range(_FRAMES))
         frames = [prepare(street, camera, (variant[:2],))[1] for street in streets]

@@ -25,7 +25,7 @@ from monolift.serving.worker_metrics import Timing, record_objects, start_at_zer
 
 _BEAT_SECONDS = 0.1
 _MOST_SECONDS_STUCK = 60
-_BRIEF_SECONDS = 0.002
+_BRIEF_SECONDS = 0.005
 # The calls that each worker may have with the engines, from which their batches form.
 _ENGINE_CALLS = 4
 _STATUS = {
@@ -164,9 +164,9 @@ class TritonPythonModel:
 
 
 def _end_wait(sender: Any, timing: Timing) -> None:
-    """Asking Triton costs a round trip, so it is asked only after a real wait."""
+    """Asking Triton costs a round trip, so it is asked only after a real wait or a long decode."""
     timing.lap("queue")
-    if timing.spent["queue"] > _BRIEF_SECONDS and sender.is_cancelled():
+    if sum(timing.spent.values()) > _BRIEF_SECONDS and sender.is_cancelled():
         raise _AbandonedError
 
 

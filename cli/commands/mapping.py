@@ -97,6 +97,8 @@ def make_map(
             if cameras != CameraSource() or server or model:
                 raise InputError(f"{source} is scored already. Drop the camera and model options.")
             record = dataset.read_record(root)
+            if failed := dataset.count_frames(root / dataset.ERRORS_NAME):
+                print(f"Error: {failed} frames failed. See {source}/_errors.", file=sys.stderr)
             trusts_boxes = record["masks"] or record["min_score"] <= 5 * _WEAKEST
             count: Callable[[], int] = partial(dataset.count_frames, root)
             frames: Iterator[Scored | InputError] = dataset.read_scored(root)

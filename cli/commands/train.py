@@ -17,7 +17,7 @@ def train(
     epochs: Annotated[float | None, Option(help="A budget of crops per frame.")] = None,
     split: Annotated[
         str | None,
-        Option(help="Of 3D boxes: a name under ImageSets/, or a file.", show_default="train"),
+        Option(help="Of the sets with 3D boxes, if any: a name, or a file.", show_default="train"),
     ] = None,
     holdout: Annotated[
         str | None, Option(help="A split of the first set of 3D boxes, to score and not train on.")

@@ -1,5 +1,6 @@
 """A folder of numbered Parquet parts. A frame is done once a part holds it, and not before."""
 
+import io
 import json
 import re
 import time
@@ -48,7 +49,10 @@ def parts_in(folder: Path) -> dict[int, Path]:
 
 def read_batches(parts: Sequence[Path], columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
     for path in parts:
-        with reaching(path), path.open("rb") as file:
+        with reaching(path):
+            # A remote part is fetched first, so that a broken link is not taken for a broken file.
+            file = path.open("rb") if isinstance(path, Path) else io.BytesIO(path.read_bytes())
+        with file:
             try:
                 part = pq.ParquetFile(file)
                 version = (part.schema_arrow.metadata or {}).get(schema.VERSION_KEY, b"unknown")

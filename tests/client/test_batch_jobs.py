@@ -1,7 +1,6 @@
 import io
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -19,7 +18,7 @@ from PIL import Image
 
 from monolift import Client, InputError, OutageError
 from monolift.client.batch import schema
-from monolift.client.batch.dataset import parts_in, read_scored
+from monolift.client.batch.dataset import parts_in, read_batches, read_scored
 from monolift.client.batch.inputs import open_input
 from monolift.client.batch.job import Tally, Work, run_job
 from monolift.client.batch.storage import create, location
@@ -198,6 +197,11 @@ def test_it_reads_and_writes_s3(streets, server, tmp_path, monkeypatch):
         assert len(list(read_scored(location("s3://fleet/out")))) == 24
         with pytest.raises(FileExistsError):
             create(location("s3://fleet/out/part-000000.parquet"), b"")
+        bucket.pipe("fleet/out/part-000099.parquet", b"PAR1")
+        with pytest.raises(InputError, match="damaged"):
+            list(read_scored(location("s3://fleet/out")))
+        with pytest.raises(OutageError):
+            list(read_batches([location("s3://fleet/out/part-000100.parquet")], ["frame"]))
 
 
 def test_ray_writes_the_same_rows_though_a_worker_is_killed(server, client, frames, tmp_path):
