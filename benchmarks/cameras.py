@@ -1,9 +1,10 @@
 """Car AP3D on val frames, re-rendered as other cameras in the same place would see them.
 
-python -m benchmarks.cameras KITTI_DIR [FRAMES]
+python -m benchmarks.cameras KITTI_DIR [STEP]
 
 Each camera sees all of the frame, so that the labels stay as they are. The shorter lens keeps the
 frame's size and so shows it smaller, with black around it. The longer one has more pixels.
+A STEP of 3 takes every third frame.
 """
 
 import io
@@ -72,8 +73,8 @@ def results(client: Client, frame: KittiFrame, change: Callable[[Camera], Camera
     return KittiObjects.from_scene(scene, calibration.label_origin)
 
 
-def main(root: Path, count: int | None = None) -> None:
-    frames, first = list_frames(root, "val")[:count], None
+def main(root: Path, step: int = 1) -> None:
+    frames, first = list_frames(root, "val")[::step], None
     labels = [frame.labels() for frame in frames]
     print(f"| Camera | Car AP3D R40 moderate, {len(frames)} frames | Share |\n|---|---|---|")
     with serving() as server, Client(server.address) as client:

@@ -1,4 +1,7 @@
-"""How long commands take from process start: python -m benchmarks.startup KITTI_DIR"""
+"""How long commands take from process start: python -m benchmarks.startup KITTI_DIR
+
+The packages must have their bytecode, as pip leaves them. Without it, imports take 4x as long.
+"""
 
 import subprocess
 import sys

@@ -30,9 +30,10 @@ def draw(
 
     `truth` is drawn in white.
     """
-    photo = images.load(image)
-    size, scale = photo.size, min(_HEIGHT / photo.height, _MAX_WIDTH / photo.width)
-    photo = photo.resize((max(1, round(photo.width * scale)), max(1, round(photo.height * scale))))
+    size = images.size_of(image)
+    scale = min(_HEIGHT / size[1], _MAX_WIDTH / size[0])
+    shown = max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+    photo = images.load(image, at_least=shown).resize(shown)
     if scene.panoptic is not None:
         photo = tinted(photo, scene.panoptic)
     solid = scene[scene.has_3d]

@@ -1,11 +1,13 @@
 """A panoptic map as tints and outlines on its photo, and a legend for it."""
 
+from dataclasses import replace
+
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from monolift.core.masks.panoptic import Panoptic
 
-_TINT = 0.45
+_TINT = 115  # Of 255.
 _LINE, _FONT_SIZE, _MARGIN = 22, 13, 8
 
 
@@ -16,14 +18,13 @@ def tinted(photo: Image.Image, panoptic: Panoptic) -> Image.Image:
         ((np.arange(new) + 0.5) * old / new).astype(int)
         for new, old in ((photo.height, height), (photo.width, width))
     )
-    ids = panoptic.segment_map[rows[:, None], columns]
-    colours = np.array([panoptic.labels[i].color for i in panoptic.segment_class] + [(0, 0, 0)])
-    pixels = np.asarray(photo, float)
-    pixels += _TINT * (ids >= 0)[..., None] * (colours[ids] - pixels)
+    shown = replace(panoptic, segment_map=(ids := panoptic.segment_map[rows][:, columns]))
+    tints = [(*panoptic.labels[index].color, _TINT) for index in panoptic.segment_class]
+    layer = shown.paint(np.array(tints, np.uint8).reshape(-1, 4), 0)
     padded = np.pad(ids, 1, "edge")
     around = (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:])
-    pixels[np.append(panoptic.is_thing, False)[ids] & (ids != np.stack(around)).any(0)] = 255
-    return Image.fromarray(pixels.astype(np.uint8))
+    layer[shown.paint(panoptic.is_thing, False) & (ids != np.stack(around)).any(0)] = 255
+    return Image.composite(overlay := Image.fromarray(layer), photo, overlay)
 
 
 def legend(panoptic: Panoptic, width: int, background: str, text_colour: str) -> Image.Image:

@@ -56,9 +56,10 @@ def encoded(image: ImageLike) -> bytes:
             raise InputError(
                 f"The array is {image.dtype} {image.shape}. Give uint8 (height, width, 3) in RGB."
             )
-        image = Image.fromarray(image)
-    buffer = io.BytesIO()
-    _to_rgb(ImageOps.exif_transpose(image)).save(buffer, "BMP")
+        upright = Image.fromarray(image)
+    else:
+        upright = ImageOps.exif_transpose(image)
+    _to_rgb(upright).save(buffer := io.BytesIO(), "BMP")
     return buffer.getvalue()
 
 
@@ -95,16 +96,17 @@ def upright_size(image: Image.Image) -> tuple[int, int]:
 
 
 def upright_pixels(image: Image.Image, at_least: tuple[int, int] | None = None) -> Image.Image:
-    """RGB pixels. A JPEG is decoded at a reduced scale if that still gives `at_least`."""
-    if at_least is not None:
+    """RGB pixels, reduced by the largest whole factor that still gives `at_least`."""
+    if at_least is not None:  # A JPEG's decoder can do most of that, and save work.
         image.draft("RGB", at_least[::-1] if _is_sideways(image) else at_least)
     ImageOps.exif_transpose(image, in_place=True)
-    return _to_rgb(image)
+    factor = min(image.width // at_least[0], image.height // at_least[1]) if at_least else 1
+    return _to_rgb(image).reduce(factor) if factor > 1 else _to_rgb(image)
 
 
-def load(image: ImageLike) -> Image.Image:
+def load(image: ImageLike, at_least: tuple[int, int] | None = None) -> Image.Image:
     with naming(image), opened(encoded(image)) as file:
-        return upright_pixels(file).copy()
+        return upright_pixels(file, at_least).copy()
 
 
 def size_of(image: ImageLike) -> tuple[int, int]:

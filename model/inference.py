@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
-from PIL import Image
 
 from monolift.core import images
 from monolift.core.boxes import Array
@@ -20,9 +19,7 @@ from monolift.model.network import Network
 def network_inputs(example: Example, description: Description) -> tuple[View, dict[str, Array]]:
     """A batch of one, resampled as in training. Serving does the same with OpenCV."""
     view = fit(example.camera(description), description.input_sizes)
-    image = images.load(example.image)
-    if image.width > 2 * view.target.image_size[0]:  # Bilinear sampling would skip pixels.
-        image = image.resize(view.target.image_size, Image.Resampling.BOX)
+    image = images.load(example.image, at_least=view.target.image_size)
     cameras = (view.source.resized(image.size), view.target)
     source, target = (torch.from_numpy(camera.intrinsics).float()[None] for camera in cameras)
     pixels = torch.from_numpy(np.array(image))[None]

@@ -23,14 +23,15 @@ def prepare(
         view = fit(
             camera.for_image(size) if camera else assumed_camera(size, input_sizes), input_sizes
         )
+        # Under twice the size that is needed, so bilinear sampling, as in training, skips no pixel.
         pixels = np.asarray(images.upright_pixels(file, at_least=_detail(view)))
     width, height = view.target.image_size
     canvas = np.empty((1, *view.canvas[::-1], 3), np.uint8)
     canvas[0, height:] = canvas[0, :, width:] = 0
     if view.is_resize:
-        _resize(pixels, (width, height), canvas[0, :height, :width])
+        cv2.resize(pixels, (width, height), canvas[0, :height, :width])
     else:
-        pixels = _resize(pixels, _detail(view))
+        pixels = cv2.resize(pixels, _detail(view))
         cv2.remap(pixels, *_source_map(view), cv2.INTER_LINEAR, canvas[0, :height, :width])
     return view, {"image": canvas, "intrinsics": view.target.intrinsics[None].astype(np.float32)}
 
@@ -42,12 +43,6 @@ def _detail(view: View) -> tuple[int, int]:
     scale = min(1.0, 1.5 * view.target.fx / view.source.fx)
     width, height = (max(1, round(side * scale)) for side in view.source.image_size)
     return width, height
-
-
-def _resize(pixels: Array, size: tuple[int, int], out: Array | None = None) -> Array:
-    # Training samples bilinearly. Past a factor of two, that would skip pixels.
-    method = cv2.INTER_AREA if pixels.shape[1] > 2 * size[0] else cv2.INTER_LINEAR
-    return cv2.resize(pixels, size, out, interpolation=method)
 
 
 @lru_cache(maxsize=16)

@@ -17,6 +17,8 @@ DRAIN_SECONDS, EXIT_SECONDS = 20, 5
 _TIED = """import ctypes, os, sys
 ctypes.CDLL(None).prctl(1, 15)
 os.execv(sys.argv[1], sys.argv[1:])"""
+# Else glibc returns each image's buffers to the kernel, which doubles the decoding of a large one.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
 # Logged as an error on every machine without a GPU, and at every orderly stop.
 _HARMLESS = (b"CudaDriverHelper has not been initialized", b"Signal (15) received")
 
@@ -29,7 +31,7 @@ class TritonProcess:
         command = [sys.executable, "-S", "-c", _TIED, *command]
         self.process = subprocess.Popen(
             [*command, f"--backend-config=python,shm-region-prefix-name={self._region}"],
-            env=environment,
+            env=_KEEP_FREED_MEMORY | environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -67,14 +67,21 @@ def detect(
     pictures = drawing.picture_paths(paths, draw) if draw else []
     with open_detector(server, model, (tls_ca, tls_cert, tls_key), device) as detector:
 
-        def work(path: Path) -> tuple["Calibration | None", "Scene"]:
+        def found_in(path: Path) -> tuple["Calibration | None", "Scene"]:
             if masks is None and draw:
                 with suppress(NoMasksError):
                     return cameras.detect(detector, path, min_score, masks=True)
             return cameras.detect(detector, path, min_score, bool(masks))
 
-        results = in_order(work, paths, detector.in_flight)
-        for index, (path, result) in enumerate(zip(paths, results, strict=True)):
+        def work(index: int) -> tuple["Calibration | None", "Scene"]:
+            calibration, scene = found_in(paths[index])
+            if pictures:
+                camera = calibration.camera if calibration else None
+                drawing.save(drawing.draw(paths[index], camera, scene), pictures[index])
+            return calibration, scene
+
+        results = in_order(work, range(len(paths)), detector.in_flight)
+        for path, result in zip(paths, results, strict=True):
             if isinstance(result, InputError):
                 print(f"Error: {result}", file=sys.stderr)
                 has_failed = True
@@ -91,7 +98,4 @@ def detect(
                 print(f"{path}: {len(scene)} found")
                 if len(scene):
                     console.print(scene_table(scene))
-            if pictures:
-                camera = calibration.camera if calibration else None
-                drawing.save(drawing.draw(path, camera, scene), pictures[index])
     raise Exit(int(has_failed))

@@ -1,6 +1,7 @@
 """What every format's reader returns, and the label images that they all read."""
 
 import io
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -75,5 +76,5 @@ def read_classes(path: Path, labels: LabelSet, class_of_id: Array) -> Panoptic:
 
 def png_bytes(pixels: Array) -> bytes:
     buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "PNG", compress_level=1)
+    Image.fromarray(pixels).save(buffer, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
     return buffer.getvalue()

@@ -96,7 +96,7 @@ class Panoptic:
     def paint(self, column: Array, void: float) -> Array:
         """A value for each segment -> a value for each pixel."""
         blank = np.full((1, *column.shape[1:]), void, column.dtype)
-        return np.concatenate([column, blank])[self.segment_map]
+        return np.concatenate([column, blank]).take(self.segment_map, axis=0)
 
     def mask(self, row: int) -> Array:
         """(height, width) booleans: the pixels of the object in that row of the scene."""

@@ -33,5 +33,5 @@ def test_masks_tint_their_pixels_and_things_are_outlined():
     found = panoptic(np.kron([[0, 1, -1]], np.ones((54, 30), int)), "road", "car")
     scene = replace(objects().to_scene(["Car"]), panoptic=found)
     picture = np.asarray(draw(Image.new("RGB", (90, 54)), None, scene))
-    expected = [(57, 28, 57), (255, 255, 255), (0, 0, 63), (0, 0, 0)]
+    expected = [(58, 29, 58), (255, 255, 255), (0, 0, 64), (0, 0, 0)]
     np.testing.assert_array_equal(picture[200, [150, 300, 450, 750]], expected)

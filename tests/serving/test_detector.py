@@ -60,6 +60,13 @@ def test_serving_feeds_the_network_what_training_did(detector, frames):
     assert_allclose(inputs["intrinsics"], expected["intrinsics"])
 
 
+def test_a_large_image_is_averaged_and_not_sampled():
+    stripes = np.tile(np.array([240, 0, 0, 0], np.uint8), (1280, 1024))
+    image = saved(Image.fromarray(stripes), "PNG")
+    inputs = prepare(image, Camera.from_fov(80, (4096, 1280)), ((1024, 320),))[1]
+    assert (inputs["image"] == 60).all()
+
+
 def test_every_kind_of_image_argument_gives_the_same_boxes(detector, tmp_path):
     IMAGE.save(path := tmp_path / "street.png")
     exif = Image.Exif()
