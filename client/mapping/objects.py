@@ -1,5 +1,6 @@
 """Sightings -> objects that stand, each once, and objects that move."""
 
+from bisect import bisect
 from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
@@ -21,7 +22,9 @@ _SHARED_ERROR = 0.35
 _LEAST_TRAVEL = 2.5
 # Any less, and a glimpse of passing traffic could not be told from a parked car.
 _LEAST_SECONDS, _LEAST_SIGHTINGS = 0.7, 4
-_LEAST_TOTAL_SCORE, _LEAST_SPARSE_SCORE = 1.5, 0.3
+_LEAST_TOTAL_SCORE, _LEAST_BEST_SCORE = 1.5, 0.3
+# Half a car's width, and a time too short for the fixes to drift.
+_LANE_METRES, _SOON_SECONDS = 1.0, 20
 
 
 class _Account(NamedTuple):
@@ -45,9 +48,7 @@ def fuse_objects(route: Route, sightings: Sightings) -> tuple[list[Thing], list[
     standing, moving, order = [], [], np.argsort(owner, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(owner[order])) + 1) if len(order) else ():
         frames = sightings.frame[rows]
-        # Sparse frames show no motion, but a rider is seldom parked.
-        is_usable = is_long(frames) if dense[frames[0]] else not is_rider(sightings.label[rows[0]])
-        if not is_usable:
+        if dense[frames[0]] and not is_long(frames):
             continue
         if not _has_moved(sightings, rows):
             standing.append(account(rows))
@@ -57,10 +58,26 @@ def fuse_objects(route: Route, sightings: Sightings) -> tuple[list[Thing], list[
     accounts = merged(
         standing, route, lambda parts: account(np.sort(np.concatenate([x.rows for x in parts])))
     )
-    least = np.where(dense, _LEAST_TOTAL_SCORE, _LEAST_SPARSE_SCORE)
-    return [
-        x.thing for x in accounts if sightings.score[x.rows].sum() >= least[x.thing.frames[0]]
-    ], moving
+
+    def is_sure(account: _Account) -> bool:
+        scores, thing = sightings.score[account.rows], account.thing
+        if is_rider(thing.label):  # One who stands is waiting, or is a parked bicycle misread.
+            return False
+        if not dense[thing.frames[0]]:
+            return bool(scores.sum() >= _LEAST_BEST_SCORE)
+        is_clear = scores.sum() >= _LEAST_TOTAL_SCORE and scores.max() >= _LEAST_BEST_SCORE
+        return is_clear and not _is_driven_through(route, thing)
+
+    return [x.thing for x in accounts if is_sure(x)], moving
+
+
+def _is_driven_through(route: Route, thing: Thing) -> bool:
+    """What stood where the camera soon passes was traffic: waiting, or seen too briefly."""
+    last = thing.frames[-1]
+    run = route.runs[bisect(route.runs, last, key=lambda run: run.start) - 1]
+    soon = route.seconds[last : run.stop].searchsorted(route.seconds[last] + _SOON_SECONDS)
+    gaps = route.position[last : last + soon, :2] - thing.position[:2]
+    return bool((np.hypot(*gaps.T) < _LANE_METRES).any())
 
 
 def _has_moved(sightings: Sightings, rows: Array) -> bool:

@@ -153,6 +153,23 @@ def test_order_gaps_standing_still_and_a_second_pass_change_little(driven, tmp_p
     assert_same_places(vehicles(mapped(unturned, tmp_path)[0]), expected, 1.5)
 
 
+def test_a_car_that_waits_in_the_cameras_lane_is_not_mapped_as_parked(driven, tmp_path):
+    first = driven[0].scene
+    car = first[first.label == "Car"][0].without_masks()
+
+    def standing_at(across):
+        frames = [
+            frame._replace(
+                scene=replace(car, center=[[across, 0.9, 25 - travelled]], score=[0.6 * (row < 15)])
+            )
+            for row, frame in enumerate(driven)
+            for travelled in [0.8 * row + 2.5 * np.sin(row / 12.5)]
+        ]
+        return len(vehicles(mapped(frames, tmp_path / str(across))[0]))
+
+    assert (standing_at(0), standing_at(3)) == (0, 1)
+
+
 def test_a_short_baseline_gives_no_pole_and_no_track_gives_no_heading(driven, tmp_path):
     still = with_taken(driven[20], pose=replace(driven[20].taken.pose, speed=0))
     creeping = [
