@@ -1,4 +1,4 @@
-"""The choices that shape a training run. The defaults made the shipped model."""
+"""The choices that shape a training run."""
 
 import json
 from dataclasses import dataclass

@@ -138,7 +138,7 @@ def test_real_masks_through_triton_keep_the_model_cards_scores(real_data, server
         run("eval", "panoptic", truth, tmp_path, "--min-frames", 8, "--json").stdout
     )
     assert sum(row["frames"] >= 8 for row in scores["classes"].values()) == 15
-    assert scores["miou"] > 58 and scores["pq"] > 39
+    assert scores["miou"] >= 60 and scores["pq"] >= 40
     annotations = json.loads((tmp_path / "panoptic.json").read_text())["annotations"]
     segments = [segment for image in annotations for segment in image["segments_info"]]
     assert all(("object" in segment) == (segment["category_id"] >= 24) for segment in segments)
