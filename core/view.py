@@ -10,6 +10,7 @@ from monolift.core.boxes import Array
 from monolift.core.camera import Camera
 from monolift.core.description import Description
 from monolift.core.errors import InputError
+from monolift.core.ground import settled
 from monolift.core.scene import COLUMNS, Scene
 
 # Undistorting stretches the rim without bound as it nears 90 degrees off the axis.
@@ -56,18 +57,23 @@ class View:
         sides = self.source_pixels(np.array([[x0, y], [x, y0], [x1, y], [x, y1]]).swapaxes(1, 2))
         last = np.subtract(self.source.image_size, 1)
         box2d = np.hstack([sides.min(0).clip(0, last), sides.max(0).clip(0, last)])
-        moved = {
-            "box2d": box2d,
-            "center": outputs["center"] @ self._levelling,
-            "rotation": self._levelling.T @ outputs["rotation"],
-            "depth_sigma": description.sigma_scale * outputs["depth_sigma"],
-        }
         has_3d = (outputs["class_id"] < len(description.mean_sizes)) & is_camera_known
+        is_visible = (box2d[:, 2:] - box2d[:, :2] >= 1).all(1)
+        score = np.where(has_3d, outputs["score"], outputs["score2d"]) * is_visible
+        center, sigma = outputs["center"].copy(), description.sigma_scale * outputs["depth_sigma"]
+        # By the model's threshold, so that a caller's own does not move a box.
+        sure = np.flatnonzero(has_3d & (score >= description.min_score))
+        center[sure] = settled(center[sure], outputs["size"][sure, 2], sigma[sure])
+        moved = {
+            "score": score,
+            "box2d": box2d,
+            "center": center @ self._levelling,
+            "rotation": self._levelling.T @ outputs["rotation"],
+            "depth_sigma": sigma,
+        }
         columns = {name: np.array(moved.get(name, outputs[name])) for name in COLUMNS}
         for name in ("center", "size", "rotation", "depth_sigma"):
             columns[name][~has_3d] = np.nan
-        is_visible = (box2d[:, 2:] - box2d[:, :2] >= 1).all(1)
-        columns["score"] = np.where(has_3d, outputs["score"], outputs["score2d"]) * is_visible
         return Scene(description.classes, panoptic=None, model=description.name, **columns)
 
 
