@@ -25,6 +25,19 @@ def sigma_correction(truths: Sequence[Scene], scenes: Sequence[Scene], min_score
     return float(np.quantile(misses, _WITHIN_ONE_SIGMA)) if len(misses) >= _LEAST_MATCHES else 1.0
 
 
+def sigma_narrowing(before: Sequence[Scene], after: Sequence[Scene], min_score: float) -> float:
+    """How many times wider the sigmas of `before` are, on the objects that both find.
+
+    It is 1 if too few match.
+    """
+    ratios: list[float] = []
+    for old, new in zip(before, after, strict=True):
+        old, new = (scene[(scene.score >= min_score) & scene.has_3d] for scene in (old, new))
+        was, now = np.nonzero(iou_2d(old.box2d[:, None], new.box2d[None]) > 0.5)
+        ratios.extend(old.depth_sigma[was] / new.depth_sigma[now])
+    return float(np.median(ratios)) if len(ratios) >= _LEAST_MATCHES else 1.0
+
+
 def best_threshold(truths: Sequence[Scene], scenes: Sequence[Scene]) -> dict[str, float]:
     """The score at which precision and recall have their highest harmonic mean, with both.
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from monolift.model.augment import Sampler
 from monolift.model.checkpoint import Checkpoint
 from monolift.model.examples import read_truth
 from monolift.model.hardware import Hardware, training_hardware
-from monolift.model.holdout import best_threshold, sigma_correction
+from monolift.model.holdout import best_threshold, sigma_correction, sigma_narrowing
 from monolift.model.inference import predict
 from monolift.model.job import Job, Scorer
 from monolift.model.losses import Objective
@@ -28,6 +29,7 @@ RESUME_NAME, RESULT_NAME = "resume.safetensors", "model.safetensors"
 _LOG_STEPS = 20
 _VALIDATIONS = 4
 _PASSES = 3
+_SIGMA_FRAMES = 128
 # A longer step means that the process was suspended, which spends no budget.
 _LONGEST_STEP_SECONDS = 10.0
 
@@ -96,6 +98,8 @@ class Trainer:
                 saved_at = clock.seconds
         self._save()
         self._validate(monitor, scorer)
+        if not self.job.holdout and self.hardware.rank == 0:
+            self._keep_sigma()
 
     def _sampler(self, progress: float) -> Sampler:
         """Data that does not fit in memory is cached a part at a time."""
@@ -137,6 +141,19 @@ class Trainer:
                 min_score=min_score,
                 sigma_scale=before.sigma_scale * sigma_correction(truths, scenes, min_score),
             )
+
+    def _keep_sigma(self) -> None:
+        """Sigmas narrow as frames are learnt. With none held out, they keep their first width."""
+        start, frames, description = self.job.start, self.job.frames, self.network.description
+        if start is None or not frames:
+            return
+        shown = frames[:: math.ceil(len(frames) / _SIGMA_FRAMES)]
+        before, after = (
+            list(predict(network.to(self.hardware.device).eval(), shown, self.hardware.bfloat16))
+            for network in (start, self.network)
+        )
+        scale = description.sigma_scale * sigma_narrowing(before, after, description.min_score)
+        self.network.description = replace(description, sigma_scale=scale)
 
     def _prepared(self, network: Network) -> Network:
         # Random weights are not worth keeping.

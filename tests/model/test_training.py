@@ -14,6 +14,7 @@ from monolift import Camera, Client, Detector, NoMasksError
 from monolift.core.description import DEFAULT_MODEL, Description
 from monolift.core.generated.street import write_kitti
 from monolift.core.masks.formats import open_masks
+from monolift.export.recover import recover_network
 from monolift.model import frames as caching
 from monolift.model import trainer
 from monolift.model.checkpoint import Checkpoint
@@ -138,6 +139,21 @@ def test_training_goes_on_from_the_shipped_model(streets, tmp_path):
     description = Checkpoint.load(tmp_path / "model.safetensors").network.description
     assert description.scores["24 held-out frames: Car AP2D|R40"] > 50
     assert "non-commercial" in description.licence
+
+
+def test_with_no_holdout_sigmas_stay_as_wide_as_they_began(streets, tmp_path):
+    job = Job(
+        tmp_path,
+        **open_sources([streets], None, None)._asdict(),
+        epochs=1,
+        start=recover_network(DEFAULT_MODEL),
+    )
+    run = trainer.Trainer(job, Hardware(torch.device("cpu"), False))
+    depth_error = sum(run.network.head.fields[:7])
+    run.network.head.predict.bias.data[depth_error] -= np.log(2)
+    run._keep_sigma()
+    began = job.start.description.sigma_scale
+    assert run.network.description.sigma_scale == pytest.approx(2 * began, rel=0.01)
 
 
 def test_vistas_66_classes_train_with_one_command(real_data, fleet, tmp_path):
