@@ -46,7 +46,8 @@ def fuse_objects(route: Route, sightings: Sightings) -> tuple[list[Thing], list[
         return len(frames) >= _LEAST_SIGHTINGS and seconds >= _LEAST_SECONDS
 
     standing, moving, order = [], [], np.argsort(owner, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(owner[order])) + 1) if len(order) else ():
+    tracks = np.split(order, np.flatnonzero(np.diff(owner[order])) + 1) if len(order) else []
+    for rows in (piece for whole in tracks for piece in _untangled(sightings, whole)):
         frames = sightings.frame[rows]
         if dense[frames[0]] and not is_long(frames):
             continue
@@ -78,6 +79,18 @@ def _is_driven_through(route: Route, thing: Thing) -> bool:
     soon = route.seconds[last : run.stop].searchsorted(route.seconds[last] + _SOON_SECONDS)
     gaps = route.position[last : last + soon, :2] - thing.position[:2]
     return bool((np.hypot(*gaps.T) < _LANE_METRES).any())
+
+
+def _untangled(sightings: Sightings, rows: Array) -> list[Array]:
+    """A track that leaps, yet mostly stands, has passed from one object to its neighbour."""
+    step, noise = np.diff(sightings.position[rows, :2], axis=0), sightings.covariance[rows]
+    is_leap = np.hypot(*step.T) > _LEAST_TRAVEL
+    is_leap &= squared_distance(step, noise[1:] + noise[:-1]) > GATE
+    if not is_leap.any():
+        return [rows]
+    pieces = np.split(rows, np.flatnonzero(is_leap) + 1)
+    longest = max(pieces, key=len)
+    return pieces if 2 * len(longest) > len(rows) and not _has_moved(sightings, longest) else [rows]
 
 
 def _has_moved(sightings: Sightings, rows: Array) -> bool:

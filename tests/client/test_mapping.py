@@ -76,6 +76,7 @@ def assert_same_places(first, second, metres):
 
 def check_vehicles_and_cyclist(found):
     assert max(found["errors"]) < 1 and set(found["copies"]) == {1}
+    assert np.median(found["errors"]) <= 0.7 * found["single_median"]
     assert found["real"] >= 0.8 * found["vehicles"]
     assert max(found["cyclist_tracks"]) > 40 and found["parked_cyclists"] == 0
 
@@ -86,8 +87,7 @@ def test_kittis_drive_has_its_four_parked_cars_once_and_its_cyclist_as_a_track(
     (source,) = real_data.glob("kitti-raw/*/*_sync")
     found = judge(kitti_truth(source), *scored_and_mapped(source, tmp_path, server))
     check_vehicles_and_cyclist(found)
-    # Short of the 70% that is the goal: see docs/benchmarks.md.
-    assert len(found["errors"]) == 4 and np.median(found["errors"]) < found["single_median"]
+    assert len(found["errors"]) == 4
     labels = [
         x["properties"]["label"]
         for name in ("objects", "tracks")
@@ -103,7 +103,6 @@ def test_kittis_drive_has_its_four_parked_cars_once_and_its_cyclist_as_a_track(
 def test_a_generated_drive_in_the_south_west_with_noisy_gps(drive):
     found = judge(*drive)
     check_vehicles_and_cyclist(found)
-    assert np.median(found["errors"]) <= 0.7 * found["single_median"]
     assert len(found["pole_errors"]) >= 4 and max(found["pole_errors"]) < 0.5
     for feature in features(drive[2]):
         if feature["properties"]["label"] == "Van":
